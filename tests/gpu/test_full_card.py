@@ -111,6 +111,7 @@ def test_a_compress_whose_kernels_find_no_room_can_be_called_again(version, reco
     record_property("outcomes", done.value)
     assert {name: one for name, one in done.value.items() if not one["right"]} == {}, done.stderr
     assert list(done.value) == names
+    assert all(one.get("intact", True) for one in done.value.values())
 
 
 def levels_completed(name, count):

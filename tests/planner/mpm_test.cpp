@@ -98,10 +98,11 @@ TEST_F(Rates, NoWriterLosesAnothersSample) {
   writers.reserve(6);
   for (uint64_t writer = 0; writer < 6; ++writer) {
     writers.emplace_back([&, writer] {
+      int retries = 0;
       for (uint64_t i = 1; i <= 10;) {
         const auto error = file.keep(eager(writer * 10 + i, 1));
         // The wait for the lock is bounded, and on a slow disk the others' writes can outlast it.
-        if (error && error->message.starts_with("cannot lock")) continue;
+        if (error && error->message.starts_with("cannot lock") && ++retries <= 20) continue;
         ASSERT_FALSE(error);
         ++i;
       }

@@ -61,12 +61,13 @@ def use(command, *rest, env):
     return run(PROGRAMS / "page_user", command, f"cte:{sys.executable}", *rest, sim="l4", shim=False, env=env)
 
 
-def read_when_able(engine, runtime):
+def read_when_able(engine, runtime, passing_trouble=""):
     """The runtime takes a while to start, and a killed pager's plug-in to end."""
     deadline = time.monotonic() + 60
     while True:
         done = use("read", env=engine)
-        if done.returncode == 0 or runtime.poll() is not None or time.monotonic() > deadline:
+        may_pass = done.returncode != 0 and passing_trouble in done.stderr
+        if not may_pass or runtime.poll() is not None or time.monotonic() > deadline:
             return done
 
 
@@ -93,7 +94,7 @@ def test_pages_outlast_their_process_and_failures_are_named(engine, tmp_path):
             second = use("read", env=engine)
             writer.kill()
         assert "open in another pager" in second.stderr
-        assert int(read_when_able(engine, runtime).stdout) >= 3
+        assert int(read_when_able(engine, runtime, "open in another pager").stdout) >= 3
     finally:
         runtime.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
