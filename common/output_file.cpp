@@ -1,6 +1,7 @@
 #include "common/output_file.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -102,6 +103,9 @@ void OutputFile::put(std::string_view bytes) {
     const ssize_t written = TEMP_FAILURE_RETRY(::write(file_, bytes.data(), bytes.size()));
     if (written > 0) {
       bytes.remove_prefix(static_cast<size_t>(written));
+    } else if (written < 0 && errno == EAGAIN) {  // Standard output may have been made non-blocking.
+      pollfd room{.fd = file_, .events = POLLOUT, .revents = 0};
+      poll(&room, 1, -1);
     } else {
       cause_ = written < 0 ? errno : ENOSPC;
     }

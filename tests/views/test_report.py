@@ -3,9 +3,12 @@
 import os
 import pickle
 import random
+import select
 import shutil
 import signal
 import stat
+import subprocess
+import time
 
 import pytest
 
@@ -143,6 +146,19 @@ def test_an_output_named_as_standard_output_is_added_to_it(records, tmp_path):
     log.write_text("before\n")
     in_shell('{ "$0" report --html /dev/stdout "$1"; echo after; } >> "$2"', records.ranks[0], log)
     assert (log.read_text().startswith("before\n<!doctype"), log.read_text().endswith("after\n")) == (True, True)
+
+
+def test_an_output_waits_for_a_full_pipe_that_does_not_block(records, tmp_path):
+    ours, theirs = os.pipe()
+    os.set_blocking(theirs, False)
+    with subprocess.Popen([COMMAND, "report", "--html", "/dev/stdout", records.ranks[0]], stdout=theirs) as writer:
+        while select.select([], [theirs], [], 0)[1] and writer.poll() is None:
+            time.sleep(0.01)
+        os.close(theirs)
+        with open(ours, "rb") as pipe:
+            page = pipe.read()
+    assert vramguard("report", "--html", tmp_path / "page", records.ranks[0]).returncode == writer.returncode == 0
+    assert page.startswith((tmp_path / "page").read_bytes())
 
 
 def test_a_kill_while_an_output_is_written_leaves_the_old_one_and_no_draft(records, tmp_path):
