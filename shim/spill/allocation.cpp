@@ -190,14 +190,26 @@ void Spill::after_synchronize() {
   const AtWork at_work(*this, device);
   if (space->is_under_pressure()) {
     space->tend();
-    return;
+  } else {
+    shrink_as_pools_do(*space);
   }
+}
+
+void Spill::before_free_memory_is_read() {
+  const CUdevice device = locator_.device_of(nullptr);
+  Space* space = space_on(device);
+  if (space == nullptr || space->is_under_pressure()) return;
+  const AtWork at_work(*this, device);
+  shrink_as_pools_do(*space);
+}
+
+void Spill::shrink_as_pools_do(Space& space) {
   const auto keeps_memory = [&](CUmemoryPool pool) {
     cuuint64_t kept = 0;
     return driver_.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept) == CUDA_SUCCESS &&
            kept > 0;
   };
-  if (!pools.any(keeps_memory)) space->trim();
+  if (!pools.any(keeps_memory)) space.trim();
 }
 
 std::optional<Block> Spill::block_at(CUdeviceptr inside) {

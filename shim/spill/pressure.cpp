@@ -130,12 +130,15 @@ size_t Space::measure_room(uint64_t headroom) {
 // Only where that ends the pressure. A reserve that is still in use would be asked for again at once.
 void Space::take_back_reserves() {
   const Held held = services_.accounts.held(device);
-  const size_t extents = (held.idle_in_pools() + held.graph_reserve) / kExtent;
+  const uint64_t for_live_graphs =
+      services_.accounts.graphs.largest_footprint() + held.tally.kept_by_survivors;
+  const size_t idle_for_graphs = less_or_zero(held.graph_reserve, for_live_graphs) / kExtent;
+  const size_t extents = held.idle_in_pools() / kExtent + idle_for_graphs;
   if (room_ >= backing.on_host() || room_ + extents < backing.on_host() || !stalls_.are_possible()) return;
   services_.accounts.pools.with_pools(device, [&](auto pools) {
     for (CUmemoryPool pool : pools) services_.driver.cuMemPoolTrimTo(pool, 0);
   });
-  services_.driver.cuDeviceGraphMemTrim(device);
+  if (idle_for_graphs > 0) services_.driver.cuDeviceGraphMemTrim(device);
   room_ = measure_room(kExtent);
 }
 

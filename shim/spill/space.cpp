@@ -210,6 +210,7 @@ void Space::come_back_to(CUcontext context) {
     auto fence = std::make_unique<Event>(services_.driver);
     if (fence->record_all(context) != CUDA_SUCCESS) return false;
     hold.fence = std::move(fence);
+    hold.is_on_legacy_stream = false;  // The new fence follows every stream, so none may wait for it.
     hold.until_drain = 0;
     return false;
   });

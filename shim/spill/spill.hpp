@@ -88,6 +88,9 @@ class Spill {
   /// The program has waited for the current context, which is when the driver's pools shrink too.
   void after_synchronize();
 
+  /// They also shrink at a wait for a stream or an event, which spill does not see.
+  void before_free_memory_is_read();
+
   std::optional<Block> block_at(CUdeviceptr inside);
 
   /// For memory that is to be exported or registered.
@@ -164,6 +167,7 @@ class Spill {
   std::shared_ptr<Hold> hold_until_drain() const;
   bool wait_for_users(const Block& block, CUresult& status);
   CUresult release(Space& space, CUdeviceptr address, std::shared_ptr<Hold> hold);
+  void shrink_as_pools_do(Space& space);
 
   // work.cpp
   Operands operands_of(const KernelCall& call, Space& space, float unknown_cost);

@@ -4,6 +4,7 @@ import ctypes
 import json
 import re
 import resource
+import time
 from pathlib import Path
 
 import pytest
@@ -192,6 +193,25 @@ def beside_an_idle_reserve():
 @pytest.mark.parametrize("size", ["on", "128MiB"])
 def test_an_idle_reserve_keeps_nothing_on_the_host(either_driver, size):
     assert call(beside_an_idle_reserve, sim=either_driver, limit="256MiB", spill=size).value == [0, True]
+
+
+def launch_again_after_a_calm():
+    """Beside a capture, when no room could be made for it."""
+    driver.start()
+    buffers, other = several(3, settled=True), new_stream()
+    executable, stream = memory_kinds.capture(128 * MIB, None)
+    driver.call("cuGraphLaunch", executable, stream)
+    for _ in range(25):
+        time.sleep(0.1)
+        driver.call("cuCtxSynchronize")
+    driver.call("cuStreamBeginCapture_v2", other, 2)
+    status = driver.cuda().cuGraphLaunch(executable, stream)
+    driver.call("cuStreamEndCapture", other, ctypes.byref(ctypes.c_void_p()))
+    return status, shim.stat("spilled_peak") > 0, all_right(buffers)
+
+
+def test_a_live_graph_keeps_its_reserve(either_driver):
+    assert call(launch_again_after_a_calm, sim=either_driver, limit="288MiB", spill="on").value == [0, True, True]
 
 
 def a_tree_built_on_a_full_device():

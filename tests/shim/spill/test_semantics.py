@@ -114,6 +114,22 @@ def test_a_pool_with_a_release_threshold_keeps_its_memory_until_it_is_trimmed(ei
     assert call(held_after_a_free, 0, sim=either_driver, **TIGHT).value == [0, 0]
 
 
+def taken_after_a_wait_for_the_stream():
+    """Another stream is held up, and reading the figure must not wait for it."""
+    driver.start()
+    signal, stream, other, before = Signal(), new_stream(), new_stream(), driver.free_bytes()
+    driver.call("cuMemFreeAsync", memory_kinds.take("cuMemAllocAsync", c_size_t(128 * MIB), stream), stream)
+    driver.call("cuStreamSynchronize", stream)
+    signal.hold(other)
+    taken = before - driver.free_bytes()
+    signal.give()
+    return taken
+
+
+def test_freed_memory_shows_as_free_after_a_wait_for_its_stream(either_driver):
+    assert call(taken_after_a_wait_for_the_stream, sim=either_driver, timeout=60, **TIGHT).value == 0
+
+
 def after_a_release_that_ends_nothing():
     driver.start()
     signal, stream = Signal(), new_stream()
@@ -128,6 +144,26 @@ def after_a_release_that_ends_nothing():
 
 def test_a_queued_free_still_ends_after_a_context_was_released_and_lives():
     assert call(after_a_release_that_ends_nothing, sim="l4", **TIGHT).value == 0
+
+
+def reuse_after_a_release_that_ends_nothing():
+    driver.start()
+    before_free, elsewhere, blocking = Signal(), Signal(), driver.output_of("cuStreamCreate", 0)
+    address = memory_kinds.take("cuMemAllocAsync", c_size_t(64 * MIB), None)
+    before_free.hold(None)
+    driver.call("cuMemFreeAsync", address, None)
+    elsewhere.hold(new_stream())
+    driver.output_of("cuDevicePrimaryCtxRetain", 0)
+    driver.call("cuDevicePrimaryCtxRelease_v2", 0)
+    memory_kinds.take("cuMemAllocAsync", c_size_t(64 * MIB), blocking)
+    before_free.give()
+    status = driver.cuda().cuStreamSynchronize(blocking)
+    elsewhere.give()
+    return status
+
+
+def test_no_stream_waits_for_another_after_a_context_was_released_and_lives():
+    assert call(reuse_after_a_release_that_ends_nothing, sim="l4", timeout=60, **TIGHT).value == 0
 
 
 def register(mib):
