@@ -12,6 +12,9 @@ subdir('packaging/needs')
 sanitizer = ','.join(get_option('b_sanitize'))
 sanitized = sanitizer not in ['', 'none']
 
+# A build for tests alone, which should be quick to make rather than to run.
+quick = sanitized or get_option('optimization') == '0'
+
 add_project_arguments('-fvisibility=hidden', '-ffunction-sections', '-fdata-sections',
                       '-Wno-missing-field-initializers', language: 'cpp')
 if sanitizer.contains('address')
@@ -22,7 +25,7 @@ base = declare_dependency(include_directories: '.', compile_args: ['-isystem', c
                           dependencies: [dependency('threads'), dependency('dl')])
 
 # An allocation passes through a dozen small functions in as many files. Optimised together, they take half the time.
-whole_program = sanitized ? [] : declare_dependency(compile_args: '-flto', link_args: '-flto=auto')
+whole_program = quick ? [] : declare_dependency(compile_args: '-flto', link_args: '-flto=auto')
 
 # For code that a sanitizer's runtime reaches, through dlsym, before it has started.
 uninstrumented = ['-fno-sanitize=all']
@@ -34,7 +37,7 @@ self_contained = ['-Wl,--gc-sections'] + (sanitized ? [] : ['-static-libstdc++',
 precompiled = {}
 foreach name : ['standard', 'shim', 'command', 'googletest']
   header = meson.project_source_root() / 'packaging/precompiled' / name + '_pch.hpp'
-  precompiled += {name: sanitized or meson.is_cross_build() ? header : []}
+  precompiled += {name: quick or meson.is_cross_build() ? header : []}
 endforeach
 
 # Where the command looks for the files that it needs.

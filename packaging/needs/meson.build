@@ -66,7 +66,7 @@ if cuda_root == '' and get_option('toolkit') != ''
   error('-Dtoolkit takes the absolute path of a folder with CUDA 13\'s include/cuda.h and include/nvml.h, which',
         get_option('toolkit'), 'is not')
 elif cuda_root == ''
-  lacking_from_pypi += ['nvidia-cuda-crt==13.0.*', 'nvidia-cuda-runtime==13.0.*', 'nvidia-nvml-dev==13.0.*']
+  lacking_from_pypi += ['nvidia-cuda-crt==13.5.*', 'nvidia-cuda-runtime==13.5.*', 'nvidia-nvml-dev==13.5.*']
 endif
 
 remedies = []
