@@ -47,6 +47,7 @@ subdir('common')
 subdir('cuda')
 subdir('planner')
 subdir('vmm')
+subdir('python')
 subdir('shim')
 subdir('cli')
 

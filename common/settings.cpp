@@ -50,6 +50,13 @@ Result<LogLevel> parse_log_level(std::string_view text) {
   return Error{"expected debug, info, warn, error or off"};
 }
 
+Result<WarpTable> parse_warp_table(std::string_view text) {
+  if (lowercase(trim(text)) == "unchecked") return WarpTable::unchecked;
+  const auto is_on = parse_switch(text);
+  if (!is_on) return Error{"expected on, unchecked or off"};
+  return *is_on ? WarpTable::on : WarpTable::off;
+}
+
 template <auto Field, auto Parse>
 std::optional<Error> assign(std::string_view value, Settings& settings) {
   const auto parsed = Parse(value);
@@ -58,13 +65,19 @@ std::optional<Error> assign(std::string_view value, Settings& settings) {
   return std::nullopt;
 }
 
-constexpr std::array<Setting, 13> kSettings{{
+std::optional<Error> assign_loan(std::string_view value, Settings& settings) {
+  auto error = assign<&Settings::loan, parse_size>(value, settings);
+  if (!error) settings.loan_is_default = false;
+  return error;
+}
+
+constexpr std::array<Setting, 14> kSettings{{
     {"ALLOY_MPM_MEMORY_CHECK", "--no-check", "", "Skip the MPM plan and graph admission",
      assign<&Settings::memory_check, parse_switch>},
     {"VRAMGUARD_GUARD", "--no-guard", "", "Leave Warp's natives bare, for comparison",
      assign<&Settings::guard, parse_switch>},
     {"VRAMGUARD_LOAN", "--loan", "SIZE", "Most host memory on loan to natives at once; 0 for none (1GiB)",
-     assign<&Settings::loan, parse_size>},
+     assign_loan},
     {"VRAMGUARD_LIMIT", "--limit", "SIZE", "Most memory that each process may hold on each device (none)",
      assign<&Settings::limit, parse_size>},
     {"VRAMGUARD_SPILL", "--spill", "[=SIZE]",
@@ -88,6 +101,9 @@ constexpr std::array<Setting, 13> kSettings{{
      assign<&Settings::sim, parse_sim>},
     {"VRAMGUARD_SYSROOT", "", "DIR", "Where proc/meminfo and the cgroup files are read (/)",
      assign<&Settings::sysroot, parse_path>},
+    {"VRAMGUARD_WARP_TABLE", "", "on|unchecked|off",
+     "How much the guard takes from its table of natives (on)",
+     assign<&Settings::warp_table, parse_warp_table>},
 }};
 
 std::string unknown_variable(std::string_view name) {

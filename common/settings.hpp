@@ -28,10 +28,19 @@ Result<bool> parse_switch(std::string_view text);
 /// Fills in `%p`, `%r` and `%%`.
 Result<std::string> expand_report_path(std::string_view pattern, uint64_t pid, uint64_t rank);
 
+/// How much the guard takes from its table of Warp's natives.
+enum class WarpTable : uint8_t {
+  on,
+  unchecked,  ///< As for a version that is newer than the table.
+  off,        ///< As for a version in which every native is new.
+};
+
 struct Settings {
   bool memory_check = true;
   bool guard = true;
+  WarpTable warp_table = WarpTable::on;
   Size loan = Size::bytes(kGiB);
+  bool loan_is_default = true;
   std::optional<Size> limit;
   std::optional<Size> spill;  ///< The most host memory to spill into.
   std::optional<Size> host_floor;

@@ -53,6 +53,7 @@ need_warp() {
 }
 
 need_every_warp() {
+  need_warp 1.20.1 newton==1.9.0
   need_warp 1.18.0 newton==1.8.0
   need_warp 1.19.0
   need_warp 1.17.0

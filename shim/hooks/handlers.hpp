@@ -9,9 +9,9 @@
 #include "shim/config.hpp"
 #include "shim/hooks/hook_call.hpp"
 #include "shim/hooks/hook_list.hpp"
-#include "shim/ladder/native_scope.hpp"
 #include "shim/spill/arguments.hpp"
 #include "shim/thread_state.hpp"
+#include "shim/warp/screen.hpp"
 
 namespace vramguard::hooks {
 
@@ -190,10 +190,8 @@ struct DestroyGraph {
 struct Launch {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& call, Real real, Args... args) {
-    if (NativeScope* native = this_thread.native) {
-      native->launched = true;
-      if (native->drops_launches()) return CUDA_SUCCESS;
-    }
+    if (const auto answer = warp::screen([&] { return warp::Work{.kernel = kernel_call(args...)}; }))
+      return *answer;
     if (!config().settings.spill) return Retry::handle(call, real, args...);
     return placed(call, kernel_call(args...), [&] { return real(args...); });
   }

@@ -1,44 +1,20 @@
 // The handlers of calls that only spill needs to see. With spill off, no lookup is answered with their hooks.
 #pragma once
 
-#include <tuple>
-
-#include "shim/hooks/handlers.hpp"
+#include "shim/hooks/work_handlers.hpp"
 
 namespace vramguard::hooks {
 
 struct ForSpill {};
 
-/// Work whose addresses are not read. It only has to keep clear of moves.
-struct Submit : ForSpill {
+/// A call that looks addresses up, and queues no work. It only has to keep clear of moves.
+struct LookUp : ForSpill {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
-    return submit([&] { return real(args...); });
-  }
-  static CUresult submit(Forward forward);
-};
-
-void before_transfer(const std::array<CUdeviceptr, 2>& addresses, size_t bytes, CUstream stream);
-
-/// A copy or a fill of one run of elements: where to, from where or with what, how many, and perhaps a
-/// stream.
-template <size_t ElementBytes>
-struct Transfer : ForSpill {
-  template <class Real, class To, class From, class... Stream>
-  static CUresult handle(const HookCall& call, Real real, To to, From from, size_t count, Stream... stream) {
-    before_transfer({on_device(to), on_device(from)}, count * ElementBytes,
-                    call.name_of(std::get<0>(std::tuple(stream..., CUstream{}))));
-    return Submit::handle(call, real, to, from, count, stream...);
-  }
-
-  template <class Argument>
-  static CUdeviceptr on_device(Argument argument) {
-    if constexpr (std::is_same_v<Argument, CUdeviceptr>) return argument;
-    return 0;
+    return submit_past_spill([&] { return real(args...); });
   }
 };
 
-struct LaunchCooperative : ForSpill, Launch {};
 struct RetryForSpill : ForSpill, Retry {};
 
 struct UnloadCode : ForSpill {

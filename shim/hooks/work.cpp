@@ -10,7 +10,7 @@ CUresult Launch::placed(const HookCall& call, const spill::KernelCall& kernel, F
   return Retry::handle(call, [&] { return ladder().spill->launch(named, forward); });
 }
 
-CUresult Submit::submit(Forward forward) { return ladder().spill->submit(forward); }
+CUresult submit_past_spill(Forward forward) { return ladder().spill->submit(forward); }
 
 void before_transfer(const std::array<CUdeviceptr, 2>& addresses, size_t bytes, CUstream stream) {
   ladder().spill->before_copy(addresses, bytes, stream);

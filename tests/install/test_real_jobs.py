@@ -58,7 +58,7 @@ def test_each_rank_under_torchrun_has_its_own_record(from_wheel, tmp_path):
 @pytest.mark.whole_gpu
 def test_it_guards_real_warp_on_a_full_card(from_wheel):
     job = (from_wheel.python, ROOT / "examples/sparse_build.py")
-    env = with_this_pythons_packages(warp_folder("1.18.0"))
+    env = with_this_pythons_packages(warp_folder("1.20.1"))
     bare = run(*job, env=env, cwd=from_wheel.prefix)
     assert bare.returncode != 0
     (blocks,) = re.findall(r"with room: (\d+) blocks", bare.stdout)

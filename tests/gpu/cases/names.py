@@ -1,7 +1,11 @@
 """The names in catalog.py, for parametrising tests without importing Warp. A test keeps the two alike."""
 
-AUDITED = ("1.18.0", "1.19.0")
-MAIN, UNAUDITED = "1.18.0", "1.17.0"
+import os
+
+# scripts/audit names another Warp here, with a Newton beside it.
+MAIN = os.environ.get("TEST_WARP_VERSION", "1.20.1")
+AUDITED = ("1.18.0", "1.19.0", "1.20.1")
+OLDEST, UNAUDITED = "1.18.0", "1.17.0"  # Newton 1.8 stands beside the first.
 
 NAMES = """
     Triplets TripletsWithoutValues Transpose PaddedTranspose Compress CompressLargeBlocks CompressTopology

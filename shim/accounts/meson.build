@@ -1,0 +1,3 @@
+logic_sources += files(
+  'accounts.cpp', 'graphs.cpp', 'limit.cpp', 'meters.cpp', 'pools.cpp', 'report.cpp', 'usage.cpp',
+)

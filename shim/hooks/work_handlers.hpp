@@ -1,0 +1,52 @@
+// The handlers of device work other than a plain launch. The guard screens it, and spill keeps it clear of
+// moves.
+#pragma once
+
+#include <tuple>
+
+#include "shim/hooks/handlers.hpp"
+
+namespace vramguard::hooks {
+
+// Spill must be on for these two.
+CUresult submit_past_spill(Forward forward);
+void before_transfer(const std::array<CUdeviceptr, 2>& addresses, size_t bytes, CUstream stream);
+
+/// Work whose addresses are not read.
+struct Submit {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
+    if (const auto answer = warp::screen([] { return warp::Work{}; })) return *answer;
+    return config().settings.spill ? submit_past_spill([&] { return real(args...); }) : real(args...);
+  }
+};
+
+/// A copy or a fill of one run of elements: where to, from where or with what, how many, and perhaps a
+/// stream.
+template <size_t ElementBytes>
+struct Transfer {
+  template <class Real, class To, class From, class... Stream>
+  static CUresult handle(const HookCall& call, Real real, To to, From from, size_t count, Stream... stream) {
+    const auto describe = [&] {
+      return warp::Work{.to = if_of_type<CUdeviceptr>(to),
+                        .from = if_of_type<CUdeviceptr>(from),
+                        .to_host = if_of_type<void*>(to),
+                        .from_host = if_of_type<const void*>(from),
+                        .bytes = count * ElementBytes};
+    };
+    if (const auto answer = warp::screen(describe)) return *answer;
+    if (!config().settings.spill) return real(to, from, count, stream...);
+    const warp::Work work = describe();
+    before_transfer({work.to, work.from}, work.bytes,
+                    call.name_of(std::get<0>(std::tuple(stream..., CUstream{}))));
+    return submit_past_spill([&] { return real(to, from, count, stream...); });
+  }
+
+  template <class Wanted, class Argument>
+  static Wanted if_of_type(Argument argument) {
+    if constexpr (std::is_same_v<Argument, Wanted>) return argument;
+    return {};
+  }
+};
+
+}  // namespace vramguard::hooks

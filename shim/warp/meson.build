@@ -1,0 +1,16 @@
+logic_sources += files(
+  'audit.cpp', 'needs.cpp', 'signature.cpp',
+)
+door_sources += files(
+  'attach.cpp', 'dispatch.cpp', 'failure.cpp', 'graph_memory.cpp', 'guarded_call.cpp', 'messages.cpp', 'objects.cpp',
+  'python.cpp', 'rehearsal.cpp', 'replacement.cpp', 'warp_library.cpp',
+)
+
+# The assembler reports no dependency on what it embeds, so a change must show in the command line.
+embedded = ''
+foreach source : files('binding.py', 'newton_hook.py') + embedded_modules
+  embedded += fs.hash(source, 'md5')
+  fs.read(source)
+endforeach
+embedding = static_library('embedding', 'python_sources.S', dependencies: base,
+                           cpp_args: ['-Wa,-I' + meson.project_source_root(), '-DEMBEDDED=' + embedded])
