@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 namespace vramguard {
 
 struct Library;
 struct NativeScope;
+struct Shortfall;
 
 /// What the hooks need to know about the calling thread. It is trivial, so it is valid from the thread's
 /// first instruction to its last, and small, since it takes static TLS space.
@@ -19,6 +21,8 @@ struct ThreadState {
   uint8_t meter;                  ///< What this thread allocates is measured under this id.
   NativeScope* native;            ///< The guarded Warp native that is running.
   const Library* allocating_for;  ///< The Warp whose allocator is running.
+  /// Where that allocator's failure goes when Python is to raise it, and the guard makes the report.
+  std::optional<Shortfall>* array_shortfall;
   /// Libraries that were told "out of memory". A CUDA runtime keeps that as the thread's last error.
   std::array<const Library*, 4> told_out_of_memory;
 

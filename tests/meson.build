@@ -9,9 +9,11 @@ faults_on_purpose = '-fno-sanitize=null,nonnull-attribute,pointer-overflow'
 standin = static_library('standin_parts', 'programs/standin/arrays.cpp', 'programs/standin/objects.cpp',
                          'programs/standin/runtime.cpp', cpp_args: faults_on_purpose, dependencies: base)
 emulated = [shim, sim_driver, sim_nvml]
+standins = []
 foreach name, binding : {'standin': '-z,lazy', 'standin_now': '-z,relro,-z,now', 'standin_symbolic': '-Bsymbolic'}
-  emulated += shared_library(name, link_whole: standin, link_args: '-Wl,' + binding, dependencies: base)
+  standins += shared_library(name, link_whole: standin, link_args: '-Wl,' + binding, dependencies: base)
 endforeach
+emulated += standins
 emulated += executable('c_caller', 'programs/c_caller.cpp', dependencies: base)
 emulated += executable('calling_convention', 'install/calling_convention.cpp', cpp_args: '-g', dependencies: base)
 foreach name, folder : {'call_sites': 'programs', 'stale_return': 'install'}
@@ -31,6 +33,11 @@ if meson.is_cross_build()
 endif
 
 gtest = dependency('gtest_main')
+
+linked_to_warp = {'link_args': ['-L' + meson.current_build_dir(), '-lstandin'], 'link_depends': standins,
+                  'build_rpath': '$ORIGIN', 'dependencies': base}
+executable('linked_to_warp', 'programs/linked_to_warp.cpp', kwargs: linked_to_warp)
+shared_library('linked_to_warp', 'programs/linked_to_warp.cpp', kwargs: linked_to_warp)
 
 executable('conformance', 'cuda/conformance.cpp', 'cuda/addresses.cpp', 'cuda/graphs.cpp', 'cuda/work.cpp',
            cpp_args: faults_on_purpose, cpp_pch: precompiled['googletest'], dependencies: [cuda, gtest],

@@ -69,16 +69,9 @@ Finding check_warp(const std::optional<std::string>& python, Patience patience) 
   const auto version = version_in(found->folder);
   if (version && std::ranges::count(kAuditedWarps, *version) > 0)
     return {"warp", Verdict::ok, formatted("{} in {} is audited", *version, found->folder)};
-  std::string audited;
-  for (const std::string_view one : kAuditedWarps)
-    audited += formatted("{}{}", audited.empty() ? "" : ", ", one);
-  return {
-      "warp", Verdict::warning,
-      formatted("{} in {} is not audited (audited: {})", version.value_or("an unknown version"),
-                found->folder, audited),
-      formatted("A native that runs out of memory and cannot borrow may leak, or leave its object unusable. "
-                "For an audited version: {} -m pip install warp-lang=={}",
-                shell_quoted(found->python), kAuditedWarps.back())};
+  return {"warp", Verdict::ok,
+          formatted("{} in {} is guarded; it is not audited, so no call is refused before entry",
+                    version.value_or("an unknown version"), found->folder)};
 }
 
 }  // namespace vramguard::cli

@@ -16,18 +16,21 @@ void Ladder::fail(Shortfall shortfall) {
                library.name + " found cuda:" + std::to_string(shortfall.device) + " full: " + what);
   }
   NativeScope* native = this_thread.native;
+  if (native == nullptr && this_thread.array_shortfall != nullptr) {
+    *this_thread.array_shortfall = std::move(shortfall);
+    return;
+  }
   if (native == nullptr) {
     keep_report(shortfall);
     return;
   }
   // The guard makes the report, once it has cleaned up.
-  native->launched = native->launched || shortfall.driver_call != nullptr;
+  if (native->is_dry) return;  // It only follows from the first failure.
+  native->run_dry();
+  if (shortfall.driver_call != nullptr && std::string_view(shortfall.driver_call).starts_with("cuLaunch"))
+    --native->work_queued;
   for (const auto& buffer : native->taken) shortfall.bytes += buffer.bytes;
-  if (!native->shortfall) {
-    native->shortfall = std::move(shortfall);
-  } else if (shortfall.driver_call != nullptr) {
-    native->shortfall->driver_call = shortfall.driver_call;
-  }
+  if (!native->shortfall) native->shortfall = std::move(shortfall);
 }
 
 void Ladder::note_injection(CUdevice device, CUstream stream) {

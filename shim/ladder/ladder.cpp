@@ -4,6 +4,16 @@
 #include "shim/thread_state.hpp"
 
 namespace vramguard {
+namespace {
+
+/// More than a process can address. Such a size comes from a count that is negative, or has overflowed.
+constexpr size_t kImpossibleBytes = size_t{1} << 48;
+
+bool takes_dry_range(const NativeScope* native, const Request& request) {
+  return native != nullptr && native->is_dry && request.substitutable && !native->asker.is_cache;
+}
+
+}  // namespace
 
 Ladder::Ladder(const Driver& driver, const Config& config, const Surroundings& surroundings)
     : driver(driver),
@@ -12,6 +22,7 @@ Ladder::Ladder(const Driver& driver, const Config& config, const Surroundings& s
       locator(driver),
       reclaimer(driver, captures, accounts, limit),
       lender(driver, config, captures),
+      dry_ranges(driver, captures),
       spill(config.settings.spill
                 ? std::make_unique<spill::Spill>(driver, config, accounts, limit, captures, locator)
                 : nullptr),
@@ -40,11 +51,16 @@ void Ladder::count(Descent& descent) {
 CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, Attempt attempt) {
   NativeScope* native = this_thread.native;
   Descent descent{request, address, attempt, native};
+  if (native != nullptr && request.bytes >= kImpossibleBytes && !native->is_dry) {
+    native->impossible_bytes = request.bytes;
+    native->run_dry();
+  }
   if (request.stream != nullptr && captures.any() && driver.is_capturing(request.stream)) {
     return allocate_captured(descent);
   }
   locate(descent);
   if (request.place == Place::host) return allocate_on_host(descent);
+  if (takes_dry_range(native, request)) return from_dry_range(descent);
   lender.collect();
   count(descent);
   Reservation::Buffer* planned = native != nullptr ? native->reservation.planned_for(request) : nullptr;
@@ -56,9 +72,10 @@ CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, Attempt 
   if (status == kFull) {
     *address = 0;
     if (!descent.is_to_flush) fail(descent.shortfall());
+    if (takes_dry_range(native, request)) return from_dry_range(descent);
   } else if (status == CUDA_SUCCESS && native != nullptr && request.kind != Kind::vmm &&
              request.kind != Kind::array) {
-    native->taken.push_back({*address, descent.bytes, request.stream, descent.place, native->origin});
+    native->taken.push_back({*address, descent.bytes, request.stream, descent.place, native->asker});
     if (log_.wants(LogLevel::debug)) {
       log_.write(LogLevel::debug,
                  std::string(native->name) + " takes " + std::to_string(request.bytes) + " bytes");
@@ -80,7 +97,7 @@ CUresult Ladder::allocate_captured(Descent& descent) {
   }
   if (status != CUDA_SUCCESS) return status;
   if (NativeScope* native = descent.native) {
-    native->taken.push_back({*descent.address, descent.bytes, stream, Place::device, native->origin});
+    native->taken.push_back({*descent.address, descent.bytes, stream, Place::device, native->asker});
   }
   if (this_thread.meter != 0) accounts.meters.note_captured(this_thread.meter, *descent.address);
   return status;
@@ -142,7 +159,7 @@ CUresult Ladder::from_native(Descent& descent, bool planned) {
   Reservation& reservation = descent.native->reservation;
   // The spare is kept for scratch that is asked for once the native has begun to write.
   const auto* spare =
-      !planned && descent.native->launched ? reservation.take_spare(descent.request) : nullptr;
+      !planned && descent.native->work_queued > 0 ? reservation.take_spare(descent.request) : nullptr;
   if (spare != nullptr) {
     *descent.address = spare->address;
     descent.place = spare->place;
@@ -172,6 +189,13 @@ CUresult Ladder::from_loan(Descent& descent) {
   descent.native->borrowed += descent.bytes;
   stats.count(Stat::loans);
   record(descent);
+  return CUDA_SUCCESS;
+}
+
+CUresult Ladder::from_dry_range(Descent& descent) {
+  *descent.address = dry_ranges.make(descent.bytes, descent.device);
+  descent.native->taken.push_back(
+      {*descent.address, 0, descent.request.stream, Place::device, descent.native->asker});
   return CUDA_SUCCESS;
 }
 
@@ -206,6 +230,8 @@ CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
   }
   // The entry goes first: once the driver has the address back, another thread may be given it.
   const auto allocation = accounts.table.remove(address);
+  if (quarantine.any()) quarantine.remove(address);
+  if (dry_ranges.any() && dry_ranges.release(address, stream)) return CUDA_SUCCESS;
   const bool is_movable = spill != nullptr && spill->holds(address);
   if (allocation && allocation->place == Place::loan && allocation->kind != Kind::vmm && !is_movable) {
     lender.take_back(address, stream);

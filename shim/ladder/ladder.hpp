@@ -2,15 +2,17 @@
 //
 //   1. what was reserved for it (in a native)     5. the native's spare
 //   2. the driver, within the limits              6. a loan of host memory (in a native)
-//   3. reclaim, and the driver again              7. the driver's own out-of-memory code, and a report
-//   4. spill, if it is on
+//   3. reclaim, and the driver again              7. a report, and the driver's own out-of-memory code; in a
+//   4. spill, if it is on                            native, an address with no memory behind it
 #pragma once
 
 #include "shim/ladder/captures.hpp"
+#include "shim/ladder/dry_ranges.hpp"
 #include "shim/ladder/faults.hpp"
 #include "shim/ladder/lender.hpp"
 #include "shim/ladder/locator.hpp"
 #include "shim/ladder/native_scope.hpp"
+#include "shim/ladder/quarantine.hpp"
 #include "shim/ladder/reclaimer.hpp"
 #include "shim/ladder/stats.hpp"
 #include "shim/spill/spill.hpp"
@@ -93,6 +95,8 @@ class Ladder {
   Locator locator;
   Reclaimer reclaimer;
   Lender lender;
+  DryRanges dry_ranges;
+  Quarantine quarantine;
   const std::unique_ptr<spill::Spill> spill;  ///< Null while it is off.
 
  private:
@@ -133,6 +137,7 @@ class Ladder {
   CUresult reclaim_and_retry(Descent& descent, Forward ask);
   CUresult from_native(Descent& descent, bool planned);
   CUresult from_loan(Descent& descent);
+  CUresult from_dry_range(Descent& descent);
   void record(const Descent& descent);
 
   // spilling.cpp

@@ -27,13 +27,13 @@ struct Lender::Block {
   size_t used = 0;
 };
 
-Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device) {
-  auto refusal = budget_.take(bytes);
-  if (refusal && returning_.load() > 0 && budget_.could_ever_take(bytes)) {
+Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device, DefaultCap cap) {
+  auto refusal = budget_.take(bytes, cap);
+  if (refusal && returning_.load() > 0 && budget_.could_ever_take(bytes, cap)) {
     poll_until(kPatience, [&] {
       collect();
       const bool no_more_to_come = returning_.load() == 0 || captures_.any();
-      refusal = budget_.take(bytes);
+      refusal = budget_.take(bytes, cap);
       return !refusal || no_more_to_come;
     });
   }
@@ -47,13 +47,7 @@ Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice 
   return std::make_shared<Block>(std::move(memory), budget_, driver_.current_context());
 }
 
-bool Lender::could_lend(uint64_t bytes, CUdevice device) {
-  if (driver_.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 || budget_.take(bytes)) return false;
-  budget_.give_back(bytes);
-  return true;
-}
-
-Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device) {
+Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, DefaultCap cap) {
   if (driver_.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0) {
     return Error{"this device's memory is the host's own"};
   }
@@ -74,7 +68,7 @@ Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device) {
     if (block && block->context == context && block->used + bytes <= block->memory->bytes())
       return cut_from(block);
   }
-  const auto block = new_block(round_up(bytes, MappedHost::kGranularity), device);
+  const auto block = new_block(round_up(bytes, MappedHost::kGranularity), device, cap);
   if (!block) return block.error();
   const std::scoped_lock lock(mutex_);
   if (bytes <= kSmallLoan) shared_block_ = *block;

@@ -24,9 +24,7 @@ class Lender {
       : driver_(driver), captures_(captures), budget_(config) {}
 
   /// The request's context must be current.
-  Result<CUdeviceptr> lend(const Request& request, CUdevice device);
-
-  bool could_lend(uint64_t bytes, CUdevice device);
+  Result<CUdeviceptr> lend(const Request& request, CUdevice device, DefaultCap cap);
 
   /// A null stream is a plain free, which waits for the device as the driver's own does.
   void take_back(CUdeviceptr address, CUstream stream);
@@ -51,7 +49,7 @@ class Lender {
     std::vector<std::shared_ptr<Event>> fences;
   };
 
-  Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device);
+  Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device, DefaultCap cap);
   std::shared_ptr<Event> fence(CUstream stream);
   bool device_is_done_with(Loan& loan);
   void collect_returned();

@@ -15,17 +15,21 @@ HostMemory LoanBudget::host_memory() {
   return {system.totalram * system.mem_unit, system.freeram * system.mem_unit, std::nullopt};
 }
 
-bool LoanBudget::could_ever_take(uint64_t bytes) {
-  const HostMemory host = host_memory();
-  return bytes <= config_.settings.loan.of(host.total) &&
-         bytes <= host.room(config_.settings.host_floor, 0) + taken();
+uint64_t LoanBudget::most_on_loan(const HostMemory& host, DefaultCap cap) const {
+  const Settings& settings = config_.settings;
+  return settings.loan_is_default && cap == DefaultCap::lifted ? UINT64_MAX : settings.loan.of(host.total);
 }
 
-std::optional<Error> LoanBudget::take(uint64_t bytes) {
+bool LoanBudget::could_ever_take(uint64_t bytes, DefaultCap cap) {
+  const HostMemory host = host_memory();
+  return bytes <= most_on_loan(host, cap) && bytes <= host.room(config_.settings.host_floor, 0) + taken();
+}
+
+std::optional<Error> LoanBudget::take(uint64_t bytes, DefaultCap cap) {
   const Settings& settings = config_.settings;
   if (settings.loan.is_zero()) return Error{"VRAMGUARD_LOAN is 0; raise it to go on in host memory"};
   const HostMemory host = host_memory();
-  const uint64_t most = settings.loan.of(host.total);
+  const uint64_t most = most_on_loan(host, cap);
 
   uint64_t before = taken_.load();
   do {

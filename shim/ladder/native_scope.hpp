@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,13 +10,17 @@
 
 namespace vramguard {
 
-/// What the ladder knows of the Warp native that is running on this thread.
+/// Set for good once any native has been stopped. Until then no device work needs a closer look.
+inline constinit std::atomic<bool> screens_work{false};
+
+/// What the ladder knows of the Warp native that is running on this thread. These books are kept at the
+/// driver, so they hold whatever the version of Warp.
 struct NativeScope {
-  /// Who asked, which decides who may free it.
-  enum class Origin : uint8_t {
-    runtime,         ///< cuBQL calls the CUDA runtime itself.
-    warp_allocator,  ///< To be freed through Warp, which keeps books on it.
-    sort_cache,      ///< Owned by Warp from the moment it is made.
+  /// Who is asking for memory, which decides who may free it.
+  struct Asker {
+    bool is_warps_allocator = false;  ///< Otherwise the native called the CUDA runtime itself, as cuBQL does.
+    bool is_cache = false;            ///< Warp checks it for null, and keeps it for later calls.
+    const char* tag = nullptr;        ///< What the native told that allocator it is for. Scratch has none.
   };
 
   struct Taken {
@@ -23,22 +28,30 @@ struct NativeScope {
     size_t bytes;
     CUstream stream;
     Place place;
-    Origin origin;
+    Asker asker;
   };
 
   const char* name = nullptr;
-  bool can_leave = false;  ///< The guard knows how to get it past a failed allocation.
-  Origin origin = Origin::runtime;
-  bool launched = false;  ///< It has come as far as its first kernel, whether or not that ran.
+  bool can_run_dry = false;
+  bool lends_past_default_cap = false;
+  Asker asker;
+
+  /// From its first failure on, a native runs dry: it gets addresses with no memory behind them, and its
+  /// kernels, copies and fills are dropped. So it returns by its usual path, and frees what it took.
+  bool is_dry = false;
+  uint32_t work_queued = 0;  ///< Kernels, copies and fills that the driver took.
   uint64_t borrowed = 0;
+  uint64_t impossible_bytes = 0;  ///< A request that no machine could meet.
   const char* why_not_lend = nullptr;
   CUgraphExec instantiated = nullptr;
   Reservation reservation;
   std::vector<Taken> taken;  ///< And not freed yet.
   std::optional<Shortfall> shortfall;
 
-  /// A kernel that follows a failure would meet a null buffer, or read what an earlier one never wrote.
-  bool drops_launches() const { return shortfall && (!can_leave || shortfall->driver_call != nullptr); }
+  void run_dry() {
+    is_dry = can_run_dry;
+    if (is_dry) screens_work.store(true);
+  }
 
   /// Returns whether the native itself took it.
   bool note_freed(CUdeviceptr address) {

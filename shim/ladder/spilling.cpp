@@ -26,7 +26,8 @@ Result<CUdeviceptr> Ladder::borrow(Descent& descent) {
     descent.is_movable = static_cast<bool>(loan);
     if (loan || spill->has_spilled()) return loan;
   }
-  return lender.lend(descent.request, descent.device);
+  return lender.lend(descent.request, descent.device,
+                     descent.native->lends_past_default_cap ? DefaultCap::lifted : DefaultCap::holds);
 }
 
 // Only while nothing is spilled: later a flush would only break the program's rhythm. PyTorch does not flush
@@ -100,7 +101,7 @@ CUdeviceptr Ladder::allocate_for_graph(const Request& request) {
   descent.is_movable = true;
   record(descent);
   if (NativeScope* native = descent.native)
-    native->taken.push_back({address, request.bytes, request.stream, Place::device, native->origin});
+    native->taken.push_back({address, request.bytes, request.stream, Place::device, native->asker});
   return address;
 }
 

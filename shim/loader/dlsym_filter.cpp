@@ -2,6 +2,7 @@
 // file is never instrumented, and calls nothing that they intercept.
 #include "common/real_dlsym.hpp"
 #include "shim/loader/dlsym_door.hpp"
+#include "shim/warp/attach.hpp"
 
 extern "C" vramguard::DlsymAnswer vramguard_answer_dlsym(void* handle, const char* name,
                                                          void* caller) noexcept {
@@ -10,6 +11,9 @@ extern "C" vramguard::DlsymAnswer vramguard_answer_dlsym(void* handle, const cha
   const bool warp_like = name != nullptr && name[0] == 'w' && name[1] == 'p' && name[2] == '_';
   const bool nvml_like =
       name != nullptr && name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
+  if (driver_like && name[2] == 'G') vramguard::warp::attach_if_warp_starts(name, caller);
+  if (__atomic_load_n(&vramguard::warp::is_attached, __ATOMIC_RELAXED))
+    vramguard::warp::guard_new_libraries();
   if (driver_like || nvml_like) return vramguard::answer_driver_lookup(handle, name, caller);
   if (warp_like) return vramguard::answer_warp_lookup(handle, name);
   return {nullptr, vramguard::real_dlsym()};

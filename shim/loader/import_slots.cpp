@@ -7,6 +7,8 @@
 
 #include <span>
 
+#include "common/text.hpp"
+
 namespace vramguard {
 namespace {
 
@@ -52,7 +54,44 @@ int find_read_only_pages(dl_phdr_info* object, size_t /*size*/, void* data) {
   return 1;
 }
 
+struct Dependents {
+  std::string_view library;
+  std::vector<std::string> paths;
+};
+
+int find_dependents(dl_phdr_info* object, size_t /*size*/, void* data) {
+  auto& dependents = *static_cast<Dependents*>(data);
+  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    const link_map map{.l_addr = object->dlpi_addr,
+                       .l_ld = reinterpret_cast<Elf64_Dyn*>(object->dlpi_addr + segment.p_vaddr)};
+    for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == DT_NEEDED &&
+          file_name(dynamic_table<char>(map, DT_STRTAB) + entry->d_un.d_val) == dependents.library)
+        dependents.paths.emplace_back(object->dlpi_name);
+    }
+  }
+  return 0;
+}
+
 }  // namespace
+
+std::vector<std::string> objects_linked_against(std::string_view library) {
+  Dependents dependents{library, {}};
+  dl_iterate_phdr(find_dependents, &dependents);
+  return std::move(dependents.paths);
+}
+
+uint64_t count_of_loads() {
+  uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* data) {
+        *static_cast<uint64_t*>(data) = object->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
 
 bool ImportSlot::redirect(void* function) const {
   void* page = reinterpret_cast<void*>(page_of(reinterpret_cast<uintptr_t>(address)));

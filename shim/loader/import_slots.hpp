@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,5 +19,12 @@ struct ImportSlot {
 
 /// The slots of the library behind a `dlopen` handle.
 std::vector<ImportSlot> import_slots(void* handle);
+
+/// The paths of the loaded objects that were linked against a library of this file name. The program's is
+/// empty.
+std::vector<std::string> objects_linked_against(std::string_view library);
+
+/// Goes up whenever the process loads an object.
+uint64_t count_of_loads();
 
 }  // namespace vramguard

@@ -43,27 +43,32 @@ vramguard_trampolines:
     mov %r11d, %esi
     call vramguard_dispatch_call
     mov FRAME_RESULT(%rsp), %rax
+    mov FRAME_SECOND_RESULT(%rsp), %rdx
     movups FRAME_VECTORS(%rsp), %xmm0
+    movups (FRAME_VECTORS + 16)(%rsp), %xmm1
     add $(FRAME_BYTES + 8), %rsp
     .cfi_adjust_cfa_offset -(FRAME_BYTES + 8)
     ret
 END_FUNCTION(vramguard_trampolines)
 
 BEGIN_FUNCTION(vramguard_forward_call)
-    push %rbx
+    push %rbp
     .cfi_adjust_cfa_offset 8
-    .cfi_offset %rbx, -16
-    sub $STACK_WINDOW_BYTES, %rsp
-    .cfi_adjust_cfa_offset STACK_WINDOW_BYTES
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    push %rbx
+    .cfi_offset %rbx, -24
+    sub $8, %rsp
+    sub %rdx, %rsp
     mov %rdi, %rbx
     mov %rsi, %r11
     mov FRAME_STACK(%rbx), %rax
-    .set offset, 0
-    .rept STACK_WINDOW_BYTES / 16
-    movups offset(%rax), %xmm0
-    movups %xmm0, offset(%rsp)
-    .set offset, offset + 16
-    .endr
+    jmp 2f
+1:  movups (%rax, %rdx), %xmm0
+    movups %xmm0, (%rsp, %rdx)
+2:  sub $16, %rdx
+    jae 1b
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7
     movups (FRAME_VECTORS + 16 * \n)(%rbx), %xmm\n
     .endr
@@ -75,12 +80,14 @@ BEGIN_FUNCTION(vramguard_forward_call)
     mov (FRAME_INTEGERS + 40)(%rbx), %r9
     call *%r11
     mov %rax, FRAME_RESULT(%rbx)
+    mov %rdx, FRAME_SECOND_RESULT(%rbx)
     movups %xmm0, FRAME_VECTORS(%rbx)
-    add $STACK_WINDOW_BYTES, %rsp
-    .cfi_adjust_cfa_offset -STACK_WINDOW_BYTES
-    pop %rbx
-    .cfi_adjust_cfa_offset -8
+    movups %xmm1, (FRAME_VECTORS + 16)(%rbx)
+    mov -8(%rbp), %rbx
     .cfi_restore %rbx
+    leave
+    .cfi_def_cfa %rsp, 8
+    .cfi_restore %rbp
     ret
 END_FUNCTION(vramguard_forward_call)
 
@@ -104,11 +111,13 @@ END_FUNCTION(vramguard_forward_call)
     stp x6, x7, [sp, #(FRAME + FRAME_INTEGERS + 48)]
     add x10, sp, #(FRAME + FRAME_BYTES)
     stp x10, xzr, [sp, #(FRAME + FRAME_STACK)]
+    str x8, [sp, #(FRAME + FRAME_RESULT_ADDRESS)]
     add x0, sp, #FRAME
     mov w1, w9
     bl vramguard_dispatch_call
-    ldr x0, [sp, #(FRAME + FRAME_RESULT)]
-    ldr q0, [sp, #(FRAME + FRAME_VECTORS)]
+    ldp x0, x1, [sp, #(FRAME + FRAME_RESULT)]
+    ldp q0, q1, [sp, #(FRAME + FRAME_VECTORS + 0)]
+    ldp q2, q3, [sp, #(FRAME + FRAME_VECTORS + 32)]
     ldp x29, x30, [sp], #(FRAME + FRAME_BYTES)
     .cfi_def_cfa_offset 0
     .cfi_restore x29
@@ -124,16 +133,16 @@ BEGIN_FUNCTION(vramguard_forward_call)
     mov x29, sp
     .cfi_def_cfa_register x29
     str x0, [x29, #16]
-    sub sp, sp, #STACK_WINDOW_BYTES
+    sub sp, sp, x2
     mov x9, x0
     mov x16, x1
     ldr x10, [x9, #FRAME_STACK]
-    .set offset, 0
-    .rept STACK_WINDOW_BYTES / 32
-    ldp q0, q1, [x10, #offset]
-    stp q0, q1, [sp, #offset]
-    .set offset, offset + 32
-    .endr
+    b 2f
+1:  ldr q0, [x10, x2]
+    str q0, [sp, x2]
+2:  subs x2, x2, #16
+    b.hs 1b
+    ldr x8, [x9, #FRAME_RESULT_ADDRESS]
     ldp q0, q1, [x9, #(FRAME_VECTORS + 0)]
     ldp q2, q3, [x9, #(FRAME_VECTORS + 32)]
     ldp q4, q5, [x9, #(FRAME_VECTORS + 64)]
@@ -144,8 +153,9 @@ BEGIN_FUNCTION(vramguard_forward_call)
     ldp x6, x7, [x9, #(FRAME_INTEGERS + 48)]
     blr x16
     ldr x9, [x29, #16]
-    str x0, [x9, #FRAME_RESULT]
-    str q0, [x9, #FRAME_VECTORS]
+    stp x0, x1, [x9, #FRAME_RESULT]
+    stp q0, q1, [x9, #(FRAME_VECTORS + 0)]
+    stp q2, q3, [x9, #(FRAME_VECTORS + 32)]
     mov sp, x29
     ldp x29, x30, [sp], #32
     .cfi_def_cfa sp, 0

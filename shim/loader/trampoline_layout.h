@@ -5,12 +5,11 @@
 #define TRAMPOLINE_COUNT 1024
 #define TRAMPOLINE_BYTES 16
 
-/* The largest known use is 176 bytes, by wp_mesh_create_device. */
-#define STACK_WINDOW_BYTES 256
-
 #define FRAME_VECTORS 0
 #define FRAME_INTEGERS 128
 #define FRAME_STACK 192
 #define FRAME_RESULT 200
-#define FRAME_BYTES 208
+#define FRAME_SECOND_RESULT 208
+#define FRAME_RESULT_ADDRESS 216
+#define FRAME_BYTES 224
 /* NOLINTEND(modernize-macro-to-enum) */

@@ -8,8 +8,10 @@
 #include <mutex>
 
 #include "common/process_local.hpp"
+#include "common/real_dlsym.hpp"
 #include "shim/config.hpp"
 #include "shim/loader/import_slots.hpp"
+#include "shim/warp/staging.hpp"
 #include "shim/warp/wrapper.hpp"
 
 namespace vramguard::warp {
@@ -17,104 +19,108 @@ namespace {
 
 // Both lists only grow, so readers need no lock. The loader is never called under the writers' lock.
 constinit std::array<std::atomic<Wrapper*>, TRAMPOLINE_COUNT> wrappers{};
-constinit std::array<std::atomic<const WarpLibrary*>, 32> warps{};
+constinit std::array<std::atomic<WarpLibrary*>, 32> warps{};
 constinit ProcessLocal<std::mutex> writers;
+constinit std::atomic<uint64_t> loads_seen{0};
 
-const WarpLibrary* known_warp(const Library& library) {
+/// The trampoline that leads to a wrapper of that function. Null when all are taken.
+void* trampoline_for(WarpLibrary& warp, std::string_view name, void* target) {
+  std::unique_ptr<Wrapper> fresh;
+  for (size_t index = 0; index < wrappers.size(); ++index) {
+    Wrapper* other = wrappers.at(index).load();
+    if (other == nullptr) {
+      if (fresh == nullptr) fresh = std::make_unique<Wrapper>(warp, name, target);
+      if (wrappers.at(index).compare_exchange_strong(other, fresh.get())) other = fresh.release();
+    }
+    if (&other->warp == &warp && other->name == name) return trampoline(index);
+  }
+  return nullptr;
+}
+
+bool is_wrapped_for_warp_itself(Role role) {
+  return role == Role::native || role == Role::allocator || role == Role::deallocator || role == Role::read ||
+         role == Role::destructor;
+}
+
+/// Spill serves captured allocations, and so must see their frees.
+bool is_wrapped_for_others(Role role) {
+  return role == Role::deallocator ? config().settings.spill.has_value()
+                                   : role != Role::none && role != Role::read;
+}
+
+void redirect(WarpLibrary& warp, const ImportSlot& slot) {
+  void* target = warp.symbol(std::string(slot.name).c_str());
+  if (target == nullptr) return;
+  void* wrapper = trampoline_for(warp, slot.name, target);
+  if (wrapper == nullptr || !slot.redirect(wrapper))
+    config().log.warn("cannot guard the calls to " + std::string(slot.name));
+}
+
+void redirect_own_calls(WarpLibrary& warp) {
+  const std::vector<ImportSlot> slots = import_slots(warp.handle);
+  for (const ImportSlot& slot : slots) {
+    if (is_wrapped_for_warp_itself(role_of(slot.name))) redirect(warp, slot);
+  }
+  watch_staging_buffers(slots);
+  for (const std::string_view needed : {"wp_alloc_device", "wp_free_device", "wp_memcpy_d2h"}) {
+    if (std::ranges::none_of(slots, [&](const ImportSlot& slot) { return slot.name.starts_with(needed); }))
+      warp.do_without(needed, "is called directly, where the guard cannot see it");
+  }
+}
+
+void redirect_linked_callers(WarpLibrary& warp) {
+  for (const std::string& path : objects_linked_against(warp.library.name)) {
+    // This also waits for another thread that is still loading it.
+    void* handle = dlopen(path.empty() ? nullptr : path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (handle == nullptr) continue;
+    if (warp.library.holds(real_dlsym()(handle, "wp_init"))) {
+      for (const ImportSlot& slot : import_slots(handle)) {
+        if (is_wrapped_for_others(role_of(slot.name))) redirect(warp, slot);
+      }
+    }
+    dlclose(handle);
+  }
+}
+
+WarpLibrary* known_warp(const Library& library) {
   for (const auto& slot : warps) {
-    const WarpLibrary* warp = slot.load();
+    WarpLibrary* warp = slot.load();
     if (warp == nullptr || &warp->library == &library) return warp;
   }
   return nullptr;
 }
 
-std::unique_ptr<Wrapper> make_wrapper(const WarpLibrary& warp, const Function& function, void* target) {
-  auto wrapper = std::make_unique<Wrapper>(warp, std::string(function.name), target, function,
-                                           Signature(function.signature));
-  wrapper->function.name = wrapper->name;
-  if (function.destructor != nullptr) {
-    wrapper->destroy = reinterpret_cast<void (*)(uint64_t)>(warp.symbol(function.destructor));
-  }
-  return wrapper;
-}
-
-/// The trampoline that leads to this wrapper or to an earlier one like it. Null when all are taken.
-void* publish(std::unique_ptr<Wrapper> wrapper) {
-  for (size_t index = 0; index < wrappers.size(); ++index) {
-    const Wrapper* other = wrappers.at(index).load();
-    if (other == nullptr) {
-      wrappers.at(index).store(wrapper.release());
-      return trampoline(index);
-    }
-    if (&other->warp == &wrapper->warp && other->name == wrapper->name) return trampoline(index);
-  }
-  return nullptr;
-}
-
-struct Redirection {
-  ImportSlot slot;
-  std::unique_ptr<Wrapper> wrapper;
-};
-
-std::vector<Redirection> plan_redirections(WarpLibrary& warp) {
-  std::vector<Redirection> plan;
-  if (!warp.is_audited()) return plan;
-  for (const ImportSlot& slot : import_slots(warp.handle)) {
-    const auto function = std::ranges::find(warp.functions, slot.name, &Function::name);
-    if (function == warp.functions.end()) continue;
-    plan.push_back({slot, make_wrapper(warp, *function, warp.symbol(std::string(slot.name).c_str()))});
-  }
-  // A build that binds its own calls directly cannot be left in time, whatever its version.
-  for (const std::string_view needed :
-       {"wp_alloc_device", "wp_free_device", "wp_memcpy_d2d", "wp_memset_device"}) {
-    if (std::ranges::none_of(plan, [&](const Redirection& one) { return one.slot.name == needed; })) {
-      warp.functions.clear();
-      warp.version += " as built here";
-      return {};
-    }
-  }
-  return plan;
-}
-
-const WarpLibrary* attach(void* function) {
-  const Library& library = library_of(function);
-  if (const WarpLibrary* warp = known_warp(library)) return warp;
+/// The Warp that holds this code, or null if it is none that needs a guard.
+WarpLibrary* attach(void* code) {
+  const Library& library = library_of(code);
+  if (WarpLibrary* warp = known_warp(library)) return warp;
 
   Dl_info info{};
-  void* handle = dladdr(function, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  void* handle = dladdr(code, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   if (handle == nullptr) return nullptr;
-  auto warp = std::make_unique<WarpLibrary>(handle, library);
-  if (!warp->needs_guard() || !config().settings.guard) {
+  auto fresh = std::make_unique<WarpLibrary>(handle, library);
+  if (!fresh->needs_guard() || !config().settings.guard) {
     dlclose(handle);
     return nullptr;
   }
-  std::vector<Redirection> plan = plan_redirections(*warp);
-
-  const std::scoped_lock lock(*writers);
-  if (const WarpLibrary* first = known_warp(library)) return first;
-  auto* const free_slot =
-      std::ranges::find_if(warps, [](const auto& slot) { return slot.load() == nullptr; });
-  if (free_slot == warps.end()) return nullptr;
-  for (Redirection& one : plan) {
-    void* wrapper = publish(std::move(one.wrapper));
-    if (wrapper == nullptr || !one.slot.redirect(wrapper)) {
-      config().log.warn("cannot guard Warp's own calls to " + std::string(one.slot.name));
-    }
+  WarpLibrary* warp = fresh.get();
+  {
+    const std::scoped_lock lock(*writers);
+    if (WarpLibrary* first = known_warp(library)) return first;
+    auto* const free_slot =
+        std::ranges::find_if(warps, [](const auto& slot) { return slot.load() == nullptr; });
+    if (free_slot == warps.end()) return nullptr;
+    free_slot->store(fresh.release());
   }
-  if (!warp->is_audited()) {
-    std::string audited;
-    for (const auto version : audited_versions())
-      audited += (audited.empty() ? "" : ", ") + std::string(version);
-    config().log.warn(
-        "Warp " + warp->version + " is not audited (audited: " + audited +
-        "). Its natives can still borrow host memory, but one that cannot may leak or leave its "
-        "object unusable.");
-  }
-  free_slot->store(warp.get());
-  return warp.release();
+  redirect_own_calls(*warp);
+  redirect_linked_callers(*warp);
+  __atomic_store_n(&is_attached, true, __ATOMIC_RELAXED);
+  return warp;
 }
 
 }  // namespace
+
+constinit bool is_attached = false;
 
 Wrapper* wrapper_at(size_t trampoline) {
   return trampoline < wrappers.size() ? wrappers[trampoline].load(std::memory_order_acquire) : nullptr;
@@ -127,21 +133,28 @@ void for_each_warp(FunctionRef<void(const WarpLibrary&)> visit) {
 }
 
 void* wrapper_for(const char* name, void* function) {
-  const WarpLibrary* warp = attach(function);
-  if (warp == nullptr) return nullptr;
+  WarpLibrary* warp = role_of(name) != Role::none ? attach(function) : nullptr;
+  return warp != nullptr && is_wrapped_for_others(role_of(name)) ? trampoline_for(*warp, name, function)
+                                                                 : nullptr;
+}
 
-  Function known{name, ""};
-  if (warp->is_audited()) {
-    const auto listed = std::ranges::find(warp->functions, name, &Function::name);
-    if (listed == warp->functions.end()) return nullptr;
-    if (listed->role == Role::deallocator || listed->role == Role::checkpoint) return nullptr;
-    known = *listed;
-  } else if (!unaudited_role(name, known.role)) {
-    return nullptr;
+void attach_if_warp_starts(const char* name, void* caller) noexcept {
+  try {
+    if (std::string_view(name).starts_with("cuGetProcAddress")) attach(caller);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the lookup goes on without the guard
   }
-  auto wrapper = make_wrapper(*warp, known, function);
-  const std::scoped_lock lock(*writers);
-  return publish(std::move(wrapper));
+}
+
+void guard_new_libraries() noexcept {
+  const uint64_t loads = count_of_loads();
+  if (loads_seen.exchange(loads) == loads) return;
+  try {
+    for (const auto& slot : warps) {
+      if (WarpLibrary* warp = slot.load()) redirect_linked_callers(*warp);
+    }
+  } catch (const std::exception&) {
+    loads_seen.store(0);
+  }
 }
 
 }  // namespace vramguard::warp

@@ -20,6 +20,7 @@ const Failure* last_failure() noexcept { return latest; }
 void clear_failure() noexcept {
   delete latest;
   latest = nullptr;
+  failure_awaits_python = false;
 }
 
 void set_failure(Failure failure) {

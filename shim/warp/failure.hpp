@@ -1,4 +1,4 @@
-// The calling thread's latest failed native, kept until its next call into Warp.
+// The calling thread's latest failed call into Warp, kept until its next call of a native.
 #pragma once
 
 #include <cstdint>
@@ -7,14 +7,22 @@
 namespace vramguard::warp {
 
 struct Failure {
+  enum class Cause : uint8_t { memory, bad_argument, half_built_object };
+
+  Cause cause = Cause::memory;
   std::string native;
+  std::string message;
   uint64_t needed_bytes = 0;
   uint64_t free_bytes = 0;
-  std::string message;
+  int device = 0;
+  bool may_retry = false;  ///< If other libraries' caches can be emptied, the call can be made again at once.
 };
 
 const Failure* last_failure() noexcept;
 void set_failure(Failure failure);
 void clear_failure() noexcept;
+
+/// Set while the latest failure has yet to be raised by the `errcheck` that ctypes is about to call.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool failure_awaits_python = false;
 
 }  // namespace vramguard::warp

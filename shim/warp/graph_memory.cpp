@@ -13,7 +13,7 @@ constexpr int64_t kWarpsCurrentStream = -1;
   Ladder* ladder = ladder_if_made();
   const Arguments arguments(wrapper.signature, frame);
   if (ladder == nullptr || !ladder->captures.any() || !arguments.has(Arg::stream) ||
-      arguments[Arg::size] == 0)
+      !wrapper.signature_is_sure || wrapper.warp.stream_of == nullptr || arguments[Arg::size] <= 0)
     return false;
   auto* context = arguments.pointer<CUcontext>(Arg::context);
   const InContext current(ladder->driver, context);
@@ -29,10 +29,9 @@ constexpr int64_t kWarpsCurrentStream = -1;
   return frame.result != 0;
 }
 
-bool free_for_graph(const Wrapper& wrapper, const CallFrame& frame) {
+bool free_for_graph(CUdeviceptr address) {
   Ladder* ladder = ladder_if_made();
-  const Arguments arguments(wrapper.signature, frame);
-  return ladder != nullptr && ladder->free_for_graph(static_cast<CUdeviceptr>(arguments[Arg::address]));
+  return ladder != nullptr && ladder->free_for_graph(address);
 }
 
 }  // namespace vramguard::warp

@@ -8,6 +8,6 @@ namespace vramguard::warp {
 
 // Spill must be on. Each returns false to leave the call to Warp.
 bool allocate_for_graph(const Wrapper& wrapper, CallFrame& frame);
-bool free_for_graph(const Wrapper& wrapper, const CallFrame& frame);
+bool free_for_graph(CUdeviceptr address);
 
 }  // namespace vramguard::warp

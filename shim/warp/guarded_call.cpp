@@ -2,9 +2,8 @@
 
 #include <numeric>
 
-#include "common/hash.hpp"
+#include "common/format.hpp"
 #include "cuda/scopes.hpp"
-#include "shim/thread_state.hpp"
 #include "shim/warp/messages.hpp"
 #include "shim/warp/objects.hpp"
 #include "shim/warp/rehearsal.hpp"
@@ -12,26 +11,13 @@
 namespace vramguard::warp {
 namespace {
 
-/// Fill values up to this size travel as kernel arguments.
-constexpr int64_t kLargestInlineFill = 3968;
-
-constexpr const char* kHalfRebuilt =
-    "The object may be half rebuilt. Do not query it until the call succeeds.";
-constexpr const char* kLostBuffers =
-    "The object has lost its buffers. Do not query it until a build as large as the failed one succeeds.";
-
-Object object_of(const Arguments& arguments) {
-  Object object =
-      arguments.has(Arg::id) ? objects().get(static_cast<uint64_t>(arguments[Arg::id])) : Object{};
-  if (arguments.has(Arg::context)) object.context = arguments.pointer<CUcontext>(Arg::context);
-  return object;
-}
-
-Recovery recovery_of(const Wrapper& wrapper, const Object& object) {
-  if (!wrapper.warp.is_audited()) return Recovery::run_on;
-  const bool rebuilds_in_place = wrapper.function.recovery == Recovery::keep_old && !object.is_cubql;
-  return rebuilds_in_place ? Recovery::leave : wrapper.function.recovery;
-}
+constexpr const char* kEmpty = "It has no triangles or boxes to build from, and needs at least one.";
+constexpr const char* kHalfBuilt =
+    "The object is half built, and using it raises until it has been built again or deleted.";
+constexpr const char* kHalfRewritten =
+    "Its input is half rewritten, and using that raises until it has been cleared or deleted. For a sparse "
+    "matrix, "
+    "call bsr_set_zero and fill it again.";
 
 }  // namespace
 
@@ -39,220 +25,215 @@ GuardedCall::GuardedCall(Ladder& ladder, Wrapper& wrapper, CallFrame& frame)
     : ladder_(ladder),
       wrapper_(wrapper),
       frame_(frame),
-      arguments_(wrapper.signature, frame),
-      object_(object_of(arguments_)),
-      recovery_(recovery_of(wrapper, object_)),
-      replacement_(ladder, wrapper.warp, object_.lost_buffers) {
+      first_argument_(frame.integers[0]),
+      callers_context_(ladder.driver.current_context()),
+      reserved_(ladder, wrapper, *this) {
   name = wrapper.name.c_str();
-  can_leave = wrapper.warp.is_audited();
+  can_run_dry = true;
+  lends_past_default_cap = !wrapper.warp.is_audited;  // Only a loan is safe whatever the native does.
+  if (auto known = wrapper.destructor != nullptr ? objects().find(first_argument_, wrapper.destructor)
+                                                 : std::nullopt) {
+    object_id_ = first_argument_;
+    object_ = std::move(*known);
+    return;
+  }
+  auto* named = Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context);
+  object_.context = named != nullptr ? named : callers_context_;
 }
 
 void GuardedCall::run() {
-  if (!object_.lost_buffers.empty() && !(replaces() && Growth(arguments_).covers(object_.failed_growth))) {
-    frame_.result = 0;
-    set_failure({wrapper_.name, 0, 0, wrapper_.name + " was refused. " + kLostBuffers});
-    return;
-  }
-  if (reserve()) {
+  if (reserved_.hold(frame_, object_)) {
     const Override running(this_thread.native, this);
+    if (reserved_.needs().is_empty) screens_work.store(true);
     rehearse();
-    if (!shortfall) enter(frame_);
-    settle();
+    if (!is_dry) enter(frame_);
+    if (is_dry) clean_up();
   }
-  const auto let_go = [&](CUdeviceptr address) { ladder_.release(address, reservation.stream); };
-  const size_t unused = reservation.release_planned(let_go);
-  reservation.release_spare(let_go);
-
-  remember_object();
-  if (shortfall) {
-    report();
-    return;
-  }
-  if (needs_.miniature.bytes > 0 && !was_captured_) wrapper_.place_of(kernels()).store(kernels());
-  for (size_t i = 0; i < unused; ++i) ladder_.stats.count(Stat::unused);
+  const bool succeeded = entered_ && !is_dry;
+  reserved_.finish(succeeded);
+  if (wrapper_.destructor != nullptr && entered_) remember_object();
+  if (!succeeded) return report();
+  if (has_launched && object_id_ != 0) lift_mark();
   if (borrowed > 0) announce_loan(wrapper_, *this);
 }
 
-bool GuardedCall::reserve() {
-  if (recovery_ == Recovery::resume) note_capture();
-  if (wrapper_.function.needs == nullptr) return true;
-  callers_context_ = ladder_.driver.current_context();
-  if (object_.context == nullptr) object_.context = callers_context_;
-  needs_ = wrapper_.function.needs(arguments_, object_);
-  if (object_.context == nullptr || (needs_.buffers.empty() && needs_.spare == 0)) return true;
-
-  const InContext current(ladder_.driver, object_.context);
-  CUstream stream = wrapper_.warp.stream_of(object_.context);
-  if (stream == nullptr) stream = CU_STREAM_LEGACY;
-  std::optional<RelaxedCapture> relaxed;
-  if (ladder_.captures.any()) {
-    was_captured_ = ladder_.driver.is_capturing(stream);
-    if (was_captured_) return true;  // A reservation would add nodes, and prove nothing.
-    relaxed.emplace(ladder_.driver);
-  }
-  const bool pooled = ladder_.driver.attribute(ladder_.locator.device_of(nullptr),
-                                               CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
-  reservation.kind = pooled ? Kind::pool : Kind::plain;
-  reservation.stream = pooled ? stream : nullptr;
-  // No loan makes room for kernels, and it is better to refuse the call than to have one fail to load.
-  if (kernels_may_find_no_room())
-    why_not_lend = "its kernels have yet to be loaded, and the device has no room for them";
-  if (!hold_all()) return false;
-  if (kernels_may_find_no_room()) miniature_ = hold(needs_.miniature.bytes, shortfall).address;
-  return !shortfall;
-}
-
-// Each context loads kernels for itself.
-uint64_t GuardedCall::kernels() const {
-  return mix(needs_.miniature.kernels, reinterpret_cast<uintptr_t>(object_.context));
-}
-
-// Asking the driver what is free takes microseconds, which only a first call should pay.
-bool GuardedCall::kernels_may_find_no_room() const {
-  return needs_.miniature.bytes > 0 && wrapper_.place_of(kernels()).load() != kernels() &&
-         Rehearsal::is_called_for(ladder_.driver);
-}
-
-[[gnu::noinline]] Reservation::Buffer GuardedCall::hold(size_t bytes, std::optional<Shortfall>& refusal) {
-  return ladder_.hold({.bytes = bytes,
-                       .kind = reservation.kind,
-                       .stream = reservation.stream,
-                       .caller = VRAMGUARD_CALLER(),
-                       .library = &wrapper_.warp.library,
-                       .substitutable = true},
-                      *this, refusal);
-}
-
-bool GuardedCall::hold_all() {
-  for (const size_t bytes : needs_.buffers) {
-    if (!shortfall) reservation.add(hold(bytes, shortfall));
-  }
-  if (!shortfall && needs_.spare > 0) {
-    std::optional<Shortfall> ignored;
-    const Override not_used_yet(borrowed, borrowed);
-    reservation.set_spare(hold(needs_.spare, needs_.spare_is_required ? shortfall : ignored));
-  }
-  return !shortfall;
-}
-
 void GuardedCall::rehearse() {
-  if (miniature_ == 0) return;
+  const CUdeviceptr miniature = reserved_.miniature();
+  if (miniature == 0) return;
   CUstream stream = wrapper_.warp.stream_of(object_.context);
-  const auto clear = [&] { return Rehearsal::clear(ladder_.driver, miniature_, stream); };
+  const auto clear = [&] { return Rehearsal::clear(ladder_.driver, miniature, stream); };
   if ((ladder_.spill != nullptr ? ladder_.spill->submit(clear) : clear()) == CUDA_SUCCESS) {
-    Rehearsal rehearsal(wrapper_.signature, frame_, needs_.miniature, miniature_);
+    Rehearsal rehearsal(wrapper_, frame_, reserved_.needs().miniature, miniature);
     enter(rehearsal.frame);
-    launched = false;  // The program's own data is untouched.
+    work_queued = 0;  // The program's own data is untouched.
   }
-  ladder_.release(miniature_, reservation.stream);
+  ladder_.release(miniature, reservation.stream);
 }
 
 // Nothing in this frame changes between the two returns of _setjmp.
 [[gnu::noinline]] void GuardedCall::enter(CallFrame& frame) {
-  entered_ = running_ = true;
+  entered_ = true;
   if (_setjmp(exit_) == 0) wrapper_.forward(frame);  // NOLINT(cert-err52-cpp)
-  running_ = false;
 }
 
-void GuardedCall::leave() {
+void GuardedCall::stop(Failure::Cause cause, const std::string& why) {
+  if (is_dry) return;
+  objection_ = Failure{cause, wrapper_.name, wrapper_.name + " was refused. " + why};
+  run_dry();
+}
+
+void GuardedCall::stop_if_empty() {
+  if (reserved_.needs().is_empty) stop(Failure::Cause::bad_argument, kEmpty);
+}
+
+void GuardedCall::before_read(const void* target, size_t bytes) {
+  stop_if_empty();
+  if (!is_dry || left_) return;
   left_ = true;
+  staging.free_for_read(target, bytes);
   _longjmp(exit_, 1);  // NOLINT(cert-err52-cpp)
 }
 
-void GuardedCall::before_allocation(bool for_sort) {
-  if (!for_sort) at_checkpoint();
-  if (replaces() && !launched) replacement_.make_room(needs_.replacement, *this);
-  origin = for_sort ? Origin::sort_cache : Origin::warp_allocator;
-}
-
-void GuardedCall::after_failed_allocation(bool for_sort, bool for_scan) {
-  if (!shortfall) return;  // Zero bytes, or an error that is not about memory.
-  // The sort allocates under a mutex, and the scan checks for itself. Each just skips its work.
-  sort_failed_ = sort_failed_ || for_sort;
-  if (!for_sort && !for_scan && !runs_on()) leave();
-}
-
-void GuardedCall::at_checkpoint() {
-  if (running_ && !runs_on() && (sort_failed_ || drops_launches())) leave();
-}
-
-void GuardedCall::at_interrupt() {
-  if (shortfall && !runs_on()) leave();
-}
-
-bool GuardedCall::may_free(void* address) {
-  if (recovery_ == Recovery::keep_old) at_checkpoint();  // Its last chance before the new tree is committed.
-  if (replaces() && !launched && address != nullptr) {   // Until then it frees nothing but old buffers.
-    replacement_.postpone(address);
-    return false;
+bool GuardedCall::may_free(CUdeviceptr address) {
+  if (address == 0) return true;
+  if (!note_freed(address) && object_id_ != 0) {
+    old_buffers_freed_.push_back(address);
+    // A lost buffer was freed already, and its address may be someone else's by now.
+    if (std::erase(object_.lost_buffers, address) > 0) return false;
   }
-  note_freed(reinterpret_cast<CUdeviceptr>(address));
   // While a capture is open, Warp puts its frees off, and the spare would not be back for the next scratch.
-  return !ladder_.captures.any() || !reservation.return_spare(reinterpret_cast<CUdeviceptr>(address));
+  return !ladder_.captures.any() || !reservation.return_spare(address);
 }
 
-void GuardedCall::settle() {
-  if (!shortfall && !replaces()) return;
+bool GuardedCall::repairs(const Quarantine::Mark& mark) const {
+  const auto failed = [&](const Wrapper* native) {
+    return native != nullptr && std::ranges::count(mark.failed_natives, native->name) > 0;
+  };
+  return mark.address == object_id_ &&
+         (builds_anew(wrapper_.name) || failed(&wrapper_) || failed(inner_native));
+}
+
+// An id is the address of something that the create allocated, unless the object only wraps the caller's
+// memory.
+bool GuardedCall::has_made_object() const {
+  if (wrapper_.destructor == nullptr || object_id_ != 0 || left_ || frame_.result == 0) return false;
+  return wrapper_.name.find("_create_") != std::string::npos ||
+         std::ranges::count(taken, frame_.result, &Taken::address) > 0;
+}
+
+void GuardedCall::clean_up() {
   {
-    const InContext current(ladder_.driver, object_.context);
+    const InContext current(ladder_.driver, shortfall ? shortfall->context
+                                            : left_   ? nullptr
+                                                      : object_.context);
+    this_thread.note_out_of_memory(wrapper_.warp.library);  // Running dry can leave other errors too.
     wrapper_.warp.absorb_stale_error();
-    if (replaces() && (!left_ || (recovery_ == Recovery::keep_growth && launched))) {
-      replacement_.commit();
-    } else if (recovery_ == Recovery::resume) {
-      CUstream stream = wrapper_.warp.stream_of(object_.context);
-      if (captured_graph_ != nullptr && !ladder_.driver.is_capturing(stream)) {
-        wrapper_.warp.resume_capture(nullptr, stream, captured_graph_);
-      }
-    } else if (recovery_ != Recovery::run_on) {
-      if (!left_ && wrapper_.destroy != nullptr && frame_.result != 0) wrapper_.destroy(frame_.result);
-      free_survivors();
+    if (has_made_object()) {
+      // A destructor takes the id where the create takes the context, and then the same choice of type, if
+      // any.
+      CallFrame destroy = frame_;
+      destroy.integers[0] = frame_.result;
+      vramguard_forward_call(&destroy, wrapper_.destructor, 0);
     }
+    // After a return, what is still taken belongs to the native's object, if it has one.
+    if (left_ || (wrapper_.destructor != nullptr && object_id_ == 0)) free_survivors();
   }
   if (left_) ladder_.driver.cuCtxSetCurrent(callers_context_);
 }
 
+// A buffer with a tag that names no kind of object may be in some cache. Better a leak than a use after its
+// free.
 void GuardedCall::free_survivors() {
-  const std::vector<Taken> survivors = taken;
-  for (const Taken& buffer : survivors) {
-    if (buffer.origin == Origin::warp_allocator) {
-      wrapper_.warp.free_device(nullptr, reinterpret_cast<void*>(buffer.address));
-    } else if (buffer.origin == Origin::runtime) {
+  const WarpLibrary& warp = wrapper_.warp;
+  if (!warp.shows_its_allocations) return;
+  const auto find = [&](const std::string& function) { return warp.symbol(function.c_str()); };
+  for (const Taken& buffer : std::vector(taken)) {
+    if (!buffer.asker.is_warps_allocator) {
       ladder_.release(buffer.address, buffer.stream);
+    } else if (buffer.asker.tag == nullptr || is_object_tag(buffer.asker.tag, find)) {
+      warp.free_device(nullptr, reinterpret_cast<void*>(buffer.address));
     }
   }
 }
 
-// A large fill pauses the capture to stage its value, and does not resume it if that fails.
-void GuardedCall::note_capture() {
-  if (arguments_[Arg::size] <= kLargestInlineFill || !ladder_.captures.any()) return;
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  ladder_.driver.cuStreamGetCaptureInfo(wrapper_.warp.stream_of(object_.context), &status, nullptr,
-                                        &captured_graph_, nullptr, nullptr, nullptr);
-  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) captured_graph_ = nullptr;
+void GuardedCall::remember_object() {
+  if (object_id_ == 0) {
+    if (!is_dry && has_made_object()) {
+      const Arguments arguments(wrapper_.signature, frame_);
+      objects().put(frame_.result, Object::made_by(arguments, wrapper_.destructor, object_.context));
+    }
+    return;
+  }
+  const Needs& needs = reserved_.needs();
+  if (needs.growth == 0 && old_buffers_freed_.empty()) return;
+  if (left_) {
+    object_.lost_buffers.insert(object_.lost_buffers.end(), old_buffers_freed_.begin(),
+                                old_buffers_freed_.end());
+  } else if (needs.growth > 0) {
+    object_.items = needs.grown_items;
+    object_.keys = needs.grown_keys;
+  }
+  objects().put(object_id_, object_);
 }
 
-void GuardedCall::remember_object() {
-  if (wrapper_.destroy != nullptr && frame_.result != 0 && !shortfall) {
-    objects().put(frame_.result, Object::made_by(arguments_, object_.context));
-  } else if (replaces()) {
-    if (!shortfall) object_.items = std::max(object_.items, point_count(arguments_));
-    object_.lost_buffers = replacement_.gone();
-    object_.failed_growth = Growth(arguments_);
-    objects().put(static_cast<uint64_t>(arguments_[Arg::id]), object_);
+// A captured build has not run yet, so it only makes up for a failure that did not run either.
+void GuardedCall::lift_mark() {
+  for (const Quarantine::Mark& mark : ladder_.quarantine.marks()) {
+    if (repairs(mark) && (has_launched_outside_capture || mark.was_captured))
+      ladder_.quarantine.remove(mark.address);
   }
+}
+
+// Returns what the user should know of the state that the call left, or null.
+const char* GuardedCall::mark_damage() {
+  Quarantine::Mark mark{.address = object_id_,
+                        .warp = &wrapper_.warp.library,
+                        .failed_natives = {wrapper_.name},
+                        .was_captured = ladder_.captures.any()};
+  const char* damage = kHalfBuilt;
+  if (object_id_ != 0) {
+    for (const Taken& kept : taken)
+      ladder_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
+    const bool has_new_buffers =
+        std::ranges::any_of(taken, [](const Taken& kept) { return !kept.asker.is_cache; });
+    const bool failed_before_writing = wrapper_.warp.is_audited && reserved_.needs().writes_last &&
+                                       shortfall && shortfall->driver_call == nullptr;
+    if (failed_before_writing || (work_queued == 0 && !has_new_buffers && old_buffers_freed_.empty()))
+      return nullptr;
+    if (inner_native != nullptr) mark.failed_natives.push_back(inner_native->name);
+  } else if (wrapper_.works_in_place && work_queued > 0) {
+    // Its first array stands for all of them: nothing can read a sparse matrix without its offsets.
+    damage = kHalfRewritten;
+    const std::vector<uint64_t> pointers = wrapper_.signature.pointers_in(frame_);
+    const auto array = pointers.empty() ? std::nullopt : ladder_.accounts.table.find(pointers.front());
+    if (!array || array->site->library != mark.warp)
+      return "Its input is half rewritten, and must be made again.";
+    mark.address = array->address;
+    mark.array_bytes = array->bytes;
+  } else {
+    return work_queued > 0 ? wrapper_.function.if_begun : nullptr;
+  }
+  mark.message = formatted("{} failed earlier. {}", wrapper_.name, damage);
+  ladder_.quarantine.add(std::move(mark));
+  return damage;
 }
 
 void GuardedCall::report() {
   frame_.result = 0;  // Failure, for every native that returns anything.
   ladder_.stats.count(!entered_ ? Stat::refusals : left_ ? Stat::escapes : Stat::nulls);
-  const char* aftermath = launched ? wrapper_.function.if_begun : nullptr;
-  Shortfall whole = shortfall.value_or(Shortfall{});
-  if (whole.driver_call != nullptr && aftermath == nullptr && arguments_.has(Arg::id))
-    aftermath = kHalfRebuilt;
-  if (!object_.lost_buffers.empty()) aftermath = kLostBuffers;
-  const size_t planned = std::accumulate(needs_.buffers.begin(), needs_.buffers.end(), size_t{0});
-  whole.bytes = std::max(whole.bytes, planned);
-  set_failure(report_failure(ladder_, wrapper_.name, whole, aftermath));
+  const bool met_damage = objection_ && objection_->cause == Failure::Cause::half_built_object;
+  const char* aftermath = entered_ && !(met_damage && work_queued == 0) ? mark_damage() : nullptr;
+  if (objection_) return set_failure(std::move(*objection_));
+  if (!shortfall)
+    return set_failure(report_impossible_request(wrapper_.name, impossible_bytes,
+                                                 reserved_.needs().is_empty ? kEmpty : aftermath));
+
+  const std::vector<size_t>& planned = reserved_.needs().buffers;
+  if (wrapper_.warp.is_audited)
+    shortfall->bytes = std::max(shortfall->bytes, std::accumulate(planned.begin(), planned.end(), size_t{0}));
+  Failure failure = report_failure(ladder_, wrapper_.name, *shortfall, aftermath);
+  failure.may_retry = failure.may_retry && !(wrapper_.works_in_place && work_queued > 0);
+  set_failure(std::move(failure));
 }
 
 }  // namespace vramguard::warp

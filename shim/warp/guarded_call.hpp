@@ -2,67 +2,78 @@
 
 #include <csetjmp>
 
-#include "shim/ladder/ladder.hpp"
-#include "shim/warp/replacement.hpp"
-#include "shim/warp/wrapper.hpp"
+#include "shim/thread_state.hpp"
+#include "shim/warp/failure.hpp"
+#include "shim/warp/reserve_first.hpp"
+#include "shim/warp/staging.hpp"
 
 namespace vramguard::warp {
 
-/// One call of a native: reserve, enter, and if memory runs out all the same, leave and clean up.
+/// One call of a native: reserve, enter, and if it has to run dry, undo what it leaves behind.
 ///
-/// Leaving is a `longjmp`, since an exception aborts in Warp's private unwinder. It skips destructors, so it
-/// is made only on audited versions, from places where no lock is held and no frame of the CUDA runtime is
-/// live. Every function that leads to `leave` must hold nothing that needs a destructor.
+/// A native that runs dry must not act on data that it never read, so it is left at its first read. That is a
+/// `longjmp`, since an exception aborts in Warp's private unwinder. It is made above the CUDA runtime, and
+/// every function of ours that leads to it must hold nothing that needs a destructor.
 class GuardedCall : public NativeScope {
  public:
   GuardedCall(Ladder& ladder, Wrapper& wrapper, CallFrame& frame);
 
+  /// The one on this thread, or null.
+  static GuardedCall* running() {
+    NativeScope* native = this_thread.native;
+    return native != nullptr && native->can_run_dry ? static_cast<GuardedCall*>(native) : nullptr;
+  }
+
   /// Leaves the result in the frame, and any failure in the thread's record.
   void run();
 
-  // The native's calls to Warp's own functions. Each may leave the native.
-  void before_allocation(bool for_sort);
-  void after_failed_allocation(bool for_sort, bool for_scan);
-  void at_checkpoint();
-  void at_interrupt();
-  /// Returns false if the guard takes the free upon itself.
-  bool may_free(void* address);
+  /// Makes the native run dry for a reason other than memory.
+  void stop(Failure::Cause cause, const std::string& why);
 
-  bool is_in(const WarpLibrary& warp) const { return &wrapper_.warp == &warp; }
+  /// Before a kernel or a read, which is where a builder that has no items goes out of bounds.
+  void stop_if_empty();
+
+  /// Before the native copies to `target` on the host. It may leave the native.
+  void before_read(const void* target, size_t bytes);
+
+  /// For a free through Warp's own function. Returns false if the guard takes it upon itself.
+  bool may_free(CUdeviceptr address);
+
+  /// Whether this call, if it succeeds, undoes the damage that the mark stands for.
+  bool repairs(const Quarantine::Mark& mark) const;
+
+  uint64_t object_id() const { return object_id_; }
+  const WarpLibrary& warp() const { return wrapper_.warp; }
+
+  const Wrapper* inner_native = nullptr;  ///< The latest that it has called on the same kind of object.
+  bool has_launched = false;              ///< These two are known only while work is screened.
+  bool has_launched_outside_capture = false;
+  Staging staging;
+
+  bool is_about_same_kind(const Wrapper& other) const { return other.destructor == wrapper_.destructor; }
 
  private:
-  bool runs_on() const { return recovery_ == Recovery::run_on || recovery_ == Recovery::resume; }
-  bool replaces() const { return recovery_ == Recovery::keep_growth || recovery_ == Recovery::keep_old; }
-
-  bool reserve();
-  uint64_t kernels() const;
-  bool kernels_may_find_no_room() const;
-  Reservation::Buffer hold(size_t bytes, std::optional<Shortfall>& refusal);
-  bool hold_all();
   void rehearse();
   void enter(CallFrame& frame);
-  [[noreturn]] void leave();
-  void settle();
+  bool has_made_object() const;
+  void clean_up();
   void free_survivors();
-  void note_capture();
   void remember_object();
+  void lift_mark();
+  const char* mark_damage();
   void report();
 
   Ladder& ladder_;
   Wrapper& wrapper_;
   CallFrame& frame_;
-  const Arguments arguments_;
+  const uint64_t first_argument_;
+  uint64_t object_id_ = 0;  // Zero unless it works on an object that exists already.
   Object object_;
-  const Recovery recovery_;
-  Replacement replacement_;
-  Needs needs_;
-  CUdeviceptr miniature_ = 0;
-  CUcontext callers_context_ = nullptr;
-  CUgraph captured_graph_ = nullptr;
-  bool was_captured_ = false;  // Its kernels were then recorded, and have yet to be given their stacks.
-  bool sort_failed_ = false;
+  CUcontext callers_context_;
+  ReserveFirst reserved_;
+  std::vector<CUdeviceptr> old_buffers_freed_;
+  std::optional<Failure> objection_;
   bool entered_ = false;
-  bool running_ = false;
   bool left_ = false;
   std::jmp_buf exit_;
 };

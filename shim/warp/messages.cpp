@@ -23,15 +23,35 @@ bool is_power_of_ten(uint64_t count) {
 Failure report_failure(Ladder& ladder, const std::string& native, const Shortfall& shortfall,
                        const char* aftermath) {
   const Circumstances then = shortfall.site != nullptr ? ladder.keep_report(shortfall) : Circumstances{};
+  // Programs look for Warp's own words.
+  const std::string need =
+      role_of(native) == Role::allocator
+          ? formatted("Failed to allocate {} bytes on device 'cuda:{}': the array needs {}", shortfall.bytes,
+                      shortfall.device, format_size(shortfall.bytes))
+          : formatted("{} needs {} on cuda:{}", native, need_of(shortfall), shortfall.device);
   std::string message =
-      formatted("{} needs {} on cuda:{}; {} are free.\n  This process holds {}.\n  {}", native,
-                need_of(shortfall), shortfall.device, format_size(then.free_bytes),
+      formatted("{}; {} are free.\n  This process holds {}.\n  {}", need, format_size(then.free_bytes),
                 describe_holders(ladder.accounts.books().sites, shortfall.device, then.usage.held),
                 describe_way_out(shortfall, then, ""));
   if (shortfall.is_for_graph()) message += "\n  The same work without a graph may need far less.";
   if (!shortfall.why_no_loan.empty()) message += " No host memory was lent: " + shortfall.why_no_loan + ".";
   if (aftermath != nullptr) message += std::string("\n  ") + aftermath;
-  return {native, shortfall.bytes, then.free_bytes, std::move(message)};
+  return {.native = native,
+          .message = std::move(message),
+          .needed_bytes = shortfall.bytes,
+          .free_bytes = then.free_bytes,
+          .device = shortfall.device,
+          .may_retry = !shortfall.injected && !ladder.captures.any()};
+}
+
+Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* aftermath) {
+  std::string message = formatted(
+      "{} asked for {}, which no machine has. That is a bad argument, not a full device: a count is zero, "
+      "negative "
+      "or too large for Warp.",
+      native, format_size(bytes));
+  if (aftermath != nullptr) message += std::string("\n  ") + aftermath;
+  return {Failure::Cause::bad_argument, native, std::move(message)};
 }
 
 void announce_loan(Wrapper& wrapper, const NativeScope& call) {

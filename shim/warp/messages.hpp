@@ -12,6 +12,8 @@ namespace vramguard::warp {
 Failure report_failure(Ladder& ladder, const std::string& native, const Shortfall& shortfall,
                        const char* aftermath);
 
+Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* aftermath);
+
 /// For a call that completed on borrowed memory.
 void announce_loan(Wrapper& wrapper, const NativeScope& call);
 

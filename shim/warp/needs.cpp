@@ -23,7 +23,6 @@ void add(Needs& needs, std::initializer_list<size_t> sizes) {
 // CUB keeps a few words for each tile of its input. A selection's tile can be as small as one item a thread.
 size_t scan_scratch(size_t items) { return items / 64 + 2 * kKiB; }
 size_t select_scratch(size_t items) { return items / 8 + 2 * kKiB; }
-size_t sort_scratch(size_t items) { return items / 2 + 32 * kKiB; }
 
 void add_lbvh_scratch(Needs& needs, size_t n) {
   const size_t nodes = 2 * n - 1;
@@ -60,25 +59,23 @@ Needs new_volume(const Arguments& arguments, bool of_voxels) {
   return volume_keys(positive(arguments[Arg::count]), of_voxels);
 }
 
-}  // namespace
-
-Growth::Growth(const Arguments& arguments)
-    : points(positive(std::max(arguments[Arg::count], point_count(arguments)))),
-      groups(arguments[Arg::groups] != 0) {}
-
-Object Object::made_by(const Arguments& arguments, CUcontext context) {
-  return {.context = context,
-          .items = arguments[Arg::count],
-          .leaves = leaf_capacity(arguments),
-          .is_cubql = arguments[Arg::builder] == kCubql};
-}
-
+/// The length of the Warp array behind a `points` argument; zero without one.
 int64_t point_count(const Arguments& arguments) {
   constexpr size_t kShapeOffset = 16;  // After the data and gradient pointers.
   const auto* array = arguments.pointer<const char*>(Arg::points);
   int32_t count = 0;
   if (array != nullptr) std::memcpy(&count, array + kShapeOffset, sizeof count);
   return count;
+}
+
+}  // namespace
+
+Object Object::made_by(const Arguments& arguments, void* destructor, CUcontext context) {
+  return {.destructor = destructor,
+          .context = context,
+          .items = arguments[Arg::count],
+          .leaves = leaf_capacity(arguments),
+          .is_cubql = arguments[Arg::builder] == kCubql};
 }
 
 namespace needs {
@@ -110,7 +107,6 @@ Needs compress(const Arguments& arguments, const Object& /*object*/) {
   kernels = mix(kernels, (n > 0 ? 2 : 0) + (arguments[Arg::values] != 0 ? 1 : 0));
   return {.buffers = {4 * (rows + 1)},
           .spare = std::max(scan_scratch(rows), select_scratch(n)),
-          .spare_is_required = true,
           .miniature = {.bytes = 512 + capacity * block_bytes,
                         .kernels = kernels,
                         .values = {{Arg::rows, 1}, {Arg::count, capacity}, {Arg::row_counts, 0}},
@@ -125,7 +121,9 @@ Needs voxel_volume(const Arguments& arguments, const Object& /*object*/) {
 }
 
 Needs tile_rebuild(const Arguments& arguments, const Object& object) {
-  return object.leaves > 0 ? volume_keys(positive(arguments[Arg::count]), false) : Needs{};
+  Needs needs = volume_keys(object.leaves > 0 ? positive(arguments[Arg::count]) : 0, false);
+  needs.writes_last = true;
+  return needs;
 }
 
 Needs voxel_rebuild(const Arguments& arguments, const Object& object) {
@@ -134,7 +132,7 @@ Needs voxel_rebuild(const Arguments& arguments, const Object& object) {
   Needs needs = volume_keys(positive(arguments[Arg::count]), true);
   add(needs, {4 * leaves, 8 * leaves});
   needs.spare = scan_scratch(leaves);
-  needs.spare_is_required = true;
+  needs.writes_last = true;
   return needs;
 }
 
@@ -148,23 +146,19 @@ Needs bvh(const Arguments& arguments, const Object& /*object*/) {
   const size_t n = positive(arguments[Arg::count]);
   const bool rejected = arguments[Arg::builder] == kCubql && arguments[Arg::groups] != 0;
   if (n > 0 && !rejected) add_tree(needs, n, arguments[Arg::builder]);
+  needs.is_empty = n == 0;
   return needs;
 }
 
 Needs bvh_rebuild(const Arguments& /*arguments*/, const Object& object) {
-  Needs needs;
-  const size_t n = positive(object.items);
-  if (object.is_cubql) {
-    needs.replacement = 224 * n;  // Its builder's state, and then two nodes an item.
-  } else if (n > 0) {
-    add_lbvh_scratch(needs, n);
-  }
+  Needs needs{.writes_last = !object.is_cubql};  // cuBQL frees the old tree first.
+  if (!object.is_cubql && object.items > 0) add_lbvh_scratch(needs, positive(object.items));
   return needs;
 }
 
 Needs mesh(const Arguments& arguments, const Object& /*object*/) {
   const size_t n = positive(arguments[Arg::count]);
-  if (n == 0) return {};
+  if (n == 0) return {.is_empty = true};
   Needs needs{{12 * n, 12 * n}};
   if (arguments[Arg::winding] != 0 && arguments[Arg::builder] != kCubql) add(needs, {288 * n});
   add_tree(needs, n, arguments[Arg::builder]);
@@ -178,15 +172,15 @@ Needs hash_grid(const Arguments& arguments, const Object& /*object*/) {
   return cells > 0 && cells <= INT_MAX ? Needs{{4 * cells, 4 * cells}} : Needs{};
 }
 
-Needs hash_grid_reserve(const Arguments& arguments, const Object& /*object*/) {
-  return {.replacement = Growth(arguments).bytes()};
-}
-
-Needs hash_grid_update(const Arguments& arguments, const Object& object) {
-  // Warp's sort cache may be large enough already, so the spare is not worth refusing the call for.
-  const size_t n = positive(point_count(arguments));
-  return {.spare = n > positive(object.items) ? sort_scratch(n) : 0,
-          .replacement = Growth(arguments).bytes() + sort_scratch(n)};
+// It makes room for one and a half times its points, at 16 bytes each, and as much again for groups.
+Needs hash_grid_growth(const Arguments& arguments, const Object& object) {
+  const int64_t points = std::max(arguments[Arg::count], point_count(arguments));
+  const auto grown = [&](int64_t room) { return points > room ? points * 3 / 2 : room; };
+  const int64_t items = grown(object.items);
+  const int64_t keys = arguments[Arg::groups] != 0 ? grown(object.keys) : object.keys;
+  return {.growth = 16 * positive(items - object.items + keys - object.keys),
+          .grown_items = items,
+          .grown_keys = keys};
 }
 
 }  // namespace needs

@@ -10,33 +10,19 @@
 
 namespace vramguard::warp {
 
-/// What a hash grid is asked to hold.
-struct Growth {
-  Growth() = default;
-  explicit Growth(const Arguments& arguments);
-
-  /// Whether it replaces every buffer that `other` would have.
-  bool covers(const Growth& other) const { return points >= other.points && (groups || !other.groups); }
-
-  /// One and a half times its points, doubled for the sort.
-  size_t bytes() const { return points * (groups ? 48 : 24); }
-
-  size_t points = 0;
-  bool groups = false;
-};
-
-/// What a create was told, for the natives that later get only the object's id.
+/// What the guard remembers of a volume, a tree, a mesh or a hash grid, for the natives that get only its id.
 struct Object {
+  void* destructor = nullptr;  ///< Tells the kinds of object apart.
   CUcontext context = nullptr;
-  int64_t items = 0;   ///< A tree's items, or the most points that a hash grid has been built from.
+  int64_t items = 0;   ///< A tree's items, or the points that a hash grid has room for.
+  int64_t keys = 0;    ///< The points that a hash grid has room for in groups.
   int64_t leaves = 0;  ///< A rebuildable volume's capacity.
   bool is_cubql = false;
 
-  /// Freed early for a growth or a rebuild that then failed. Warp still names them, and will free them again.
-  std::vector<void*> lost_buffers;
-  Growth failed_growth;
+  /// Freed by a native that was then left. Warp still names them, and will free them again.
+  std::vector<CUdeviceptr> lost_buffers;
 
-  static Object made_by(const Arguments& arguments, CUcontext context);
+  static Object made_by(const Arguments& arguments, void* destructor, CUcontext context);
 };
 
 /// Arguments that make a native launch the same kernels on a few bytes of scratch.
@@ -54,10 +40,18 @@ struct Needs {
 
   /// A bound on CUB scratch that is asked for after the native has begun to rewrite its object.
   size_t spare = 0;
-  bool spare_is_required = false;
 
-  /// For a native that frees its object's buffers first: a bound on all that it takes afterwards.
-  size_t replacement = 0;
+  /// For a native that frees its object's buffers first: how much larger the new ones surely are, and what
+  /// they have room for.
+  size_t growth = 0;
+  int64_t grown_items = 0;
+  int64_t grown_keys = 0;
+
+  /// With the spare in hand, it makes its last allocation before it first writes to its object.
+  bool writes_last = false;
+
+  /// It was given nothing to build from. Warp's builders then read out of bounds, on the device or the host.
+  bool is_empty = false;
 
   /// For a native that cannot simply be called again after it has begun.
   Miniature miniature;
@@ -78,11 +72,7 @@ Needs bvh(const Arguments& arguments, const Object& object);
 Needs bvh_rebuild(const Arguments& arguments, const Object& object);
 Needs mesh(const Arguments& arguments, const Object& object);
 Needs hash_grid(const Arguments& arguments, const Object& object);
-Needs hash_grid_reserve(const Arguments& arguments, const Object& object);
-Needs hash_grid_update(const Arguments& arguments, const Object& object);
+Needs hash_grid_growth(const Arguments& arguments, const Object& object);
 }  // namespace needs
-
-/// The length of the Warp array behind a `points` argument; zero without one.
-int64_t point_count(const Arguments& arguments);
 
 }  // namespace vramguard::warp

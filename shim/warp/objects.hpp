@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "shim/warp/needs.hpp"
@@ -16,11 +17,12 @@ class Objects {
     objects_[id] = object;
   }
 
-  /// An empty record for an id that no guarded create made.
-  Object get(uint64_t id) const {
+  /// Nothing unless a guarded create made an object of that kind with that id.
+  std::optional<Object> find(uint64_t id, const void* destructor) const {
     const std::scoped_lock lock(mutex_);
     const auto found = objects_.find(id);
-    return found == objects_.end() ? Object{} : found->second;
+    if (found == objects_.end() || found->second.destructor != destructor) return std::nullopt;
+    return found->second;
   }
 
   Object take(uint64_t id) {

@@ -2,9 +2,12 @@
 
 #include <dlfcn.h>
 
+#include "common/format.hpp"
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
+#include "common/text.hpp"
 #include "shim/config.hpp"
+#include "shim/ladder/ladder.hpp"
 #include "shim/warp/wrapper.hpp"
 
 // From python_sources.S.
@@ -40,10 +43,13 @@ constexpr int kFileInput = 257;
   F(Object*, Py_BuildValue, (const char*, ...))                        \
   F(Object*, PyDict_GetItemString, (Object*, const char*))             \
   F(Object*, PyObject_CallFunction, (Object*, const char*, ...))       \
+  F(Object*, PyObject_Call, (Object*, Object*, Object*))               \
+  F(const char*, PyBytes_AsString, (Object*))                          \
   F(Object*, PyObject_Type, (Object*))                                 \
   F(int, PyObject_IsTrue, (Object*))                                   \
   F(Object*, PyCFunction_NewEx, (MethodDefinition*, Object*, Object*)) \
   F(void, PyErr_SetObject, (Object*, Object*))                         \
+  F(Object*, PyErr_NoMemory, ())                                       \
   F(void, PyErr_Clear, ())
 
 struct Api {
@@ -88,11 +94,26 @@ Object* load_sources(const Api& api, std::initializer_list<const char*> sources 
   return globals;
 }
 
+constinit std::atomic<bool> launches_are_checked{false};
+
+/// Calls a function of binding.py that returns bytes or None. Either that or an error gives nothing.
+template <class... Arguments>
+std::optional<std::string> ask(const Api& api, Object* globals, const char* function, const char* format,
+                               Arguments... arguments) {
+  Object* answer =
+      api.PyObject_CallFunction(api.PyDict_GetItemString(globals, function), format, arguments...);
+  const char* text = answer != nullptr ? api.PyBytes_AsString(answer) : nullptr;
+  auto result = text != nullptr ? std::optional<std::string>(text) : std::nullopt;
+  api.PyErr_Clear();
+  api.Py_DecRef(answer);
+  return result;
+}
+
 void raise_failure(const Api& api, Object* globals, const Failure& failure) {
-  Object* error = api.PyObject_CallFunction(api.PyDict_GetItemString(globals, "error_for"), "syKK",
-                                            failure.native.c_str(), failure.message.c_str(),
-                                            static_cast<unsigned long long>(failure.needed_bytes),
-                                            static_cast<unsigned long long>(failure.free_bytes));
+  Object* error = api.PyObject_CallFunction(
+      api.PyDict_GetItemString(globals, "error_for"), "isyKK", static_cast<int>(failure.cause),
+      failure.native.c_str(), failure.message.c_str(), static_cast<unsigned long long>(failure.needed_bytes),
+      static_cast<unsigned long long>(failure.free_bytes));
   if (error == nullptr) return;  // Python's own error is raised instead.
   Object* type = api.PyObject_Type(error);
   api.PyErr_SetObject(type, error);
@@ -100,50 +121,97 @@ void raise_failure(const Api& api, Object* globals, const Failure& failure) {
   api.Py_DecRef(error);
 }
 
+/// An allocation hook may not take the GIL, so this is the first moment at which Python's libraries can be
+/// asked.
+bool has_emptied_caches(const Api& api, Object* globals, const Failure& failure) {
+  static constinit std::atomic<bool> has_warned{false};
+  const auto owners =
+      failure.may_retry ? ask(api, globals, "empty_caches", "i", failure.device) : std::nullopt;
+  if (!owners) return false;
+  config().log.write(
+      has_warned.exchange(true) ? LogLevel::info : LogLevel::warn,
+      formatted("cuda:{} was full for Warp, so the idle cache of {} was emptied, and {} is called again",
+                failure.device, *owners, failure.native));
+  return true;
+}
+
 /// `errcheck(result, function, arguments)`. Handing back the arguments tells ctypes to return the result as
 /// usual.
-Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) {
+Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexcept {
   const Api& api = *known_api.peek();
-  if (const Failure* failure = last_failure()) {
-    raise_failure(api, globals, *failure);
-    return nullptr;
-  }
   if (count != 3) return api.Py_BuildValue("");
-  api.Py_IncRef(arguments[2]);
-  return arguments[2];
+  if (!std::exchange(failure_awaits_python, false)) {
+    api.Py_IncRef(arguments[2]);
+    return arguments[2];
+  }
+  try {
+    const Failure failure = *last_failure();  // Any Python that runs from here on may call another native.
+    if (has_emptied_caches(api, globals, failure))
+      return api.PyObject_Call(arguments[1], arguments[2], nullptr);
+    if (ladder().quarantine.any() && ask(api, globals, "check_launches", "O", arguments[1]))
+      launches_are_checked.store(true);
+    raise_failure(api, globals, failure);
+  } catch (const std::bad_alloc&) {
+    api.PyErr_NoMemory();
+  }
+  return nullptr;
 }
 constinit MethodDefinition errcheck_definition{"vramguard_errcheck", errcheck, kFastCall, nullptr};
 
-bool install(const Api& api, const WarpLibrary& warp, Object* globals) {
+/// binding.py gives the bytes that the arguments may take on the stack, a space, and their types.
+void read_declarations(const Api& api, WarpLibrary& warp, Object* globals) {
+  const auto declaration_of = [&](std::string_view name) {
+    return ask(api, globals, "declaration_of", "s", std::string(name).c_str());
+  };
+  const auto types_in = [](const std::string& declaration) {
+    return declaration.substr(declaration.find(' ') + 1);
+  };
+  for (size_t index = 0; Wrapper* wrapper = wrapper_at(index); ++index) {
+    const auto declared = &wrapper->warp == &warp ? declaration_of(wrapper->name) : std::nullopt;
+    if (declared)
+      wrapper->declare(types_in(*declared), parse_count(split(*declared, ' ').front()).value_or(0));
+  }
+  for (const Function& function : audited_functions(warp.version)) {
+    const auto declared = declaration_of(function.name);
+    if (!declared || function_declared_as(function.name, types_in(*declared))) continue;
+    if (role_of(function.name) != Role::native) {
+      warp.do_without(function.name, "has new arguments");
+    } else {
+      config().log.info(formatted("{} has new arguments, so it is not reserved for", function.name));
+    }
+  }
+}
+
+bool install_errchecks(const Api& api, const WarpLibrary& warp, Object* globals) {
   Object* check = api.PyCFunction_NewEx(&errcheck_definition, globals, nullptr);
-  bool healthy = check != nullptr;
-  for (size_t index = 0; healthy && wrapper_at(index) != nullptr; ++index) {
-    Wrapper& wrapper = *wrapper_at(index);
-    if (&wrapper.warp != &warp || !wrapper.can_fail()) continue;
-    Object* done = api.PyObject_CallFunction(api.PyDict_GetItemString(globals, "install"), "sO",
-                                             wrapper.name.c_str(), check);
-    healthy = done != nullptr;
-    if (healthy && api.PyObject_IsTrue(done) == 1) wrapper.raises_in_python = true;
-    api.Py_DecRef(done);
+  if (check == nullptr) return false;
+  for (size_t index = 0; Wrapper* wrapper = wrapper_at(index); ++index) {
+    if (&wrapper->warp == &warp && wrapper->can_fail() &&
+        ask(api, globals, "install", "sO", wrapper->name.c_str(), check))
+      wrapper->raises_in_python = true;
   }
   api.Py_DecRef(check);
-  return healthy;
+  return true;
 }
 
 }  // namespace
 
-void install_errchecks(const WarpLibrary& warp) {
+void prepare_bindings(WarpLibrary& warp) {
   const Api* api = calling_python();
   if (api == nullptr) return;
   const int gil = api->PyGILState_Ensure();
   Object* globals = load_sources(*api);
-  if (globals == nullptr || !install(*api, warp, globals)) {
+  const bool has_bindings = globals != nullptr && ask(*api, globals, "find_bindings", nullptr);
+  if (has_bindings) read_declarations(*api, warp, globals);
+  if (!has_bindings || !install_errchecks(*api, warp, globals)) {
     api->PyErr_Clear();
-    config().log.warn("cannot prepare Warp's bindings; a failed native will raise SystemError");
+    config().log.warn("cannot find Warp's Python bindings, so a native that fails will raise SystemError");
   }
   api->Py_DecRef(globals);
   api->PyGILState_Release(gil);
 }
+
+bool checks_launches() { return launches_are_checked.load(); }
 
 void wait_for_newton() {
   const Api* api = config().settings.memory_check ? calling_python() : nullptr;

@@ -7,9 +7,13 @@
 
 namespace vramguard::warp::python {
 
-/// Gives each of Warp's ctypes bindings that can fail an `errcheck` that raises. To be called from `wp_init`,
-/// whose Python caller has just declared them all. It does nothing if Python is not calling.
-void install_errchecks(const WarpLibrary& warp);
+/// Tells each wrapper the argument types that Warp declares for it, and gives each binding that can fail an
+/// `errcheck` that raises. To be called from `wp_init`, whose Python caller has just declared them all. It
+/// does nothing if Python is not calling.
+void prepare_bindings(WarpLibrary& warp);
+
+/// Whether Warp's launches and copies have that `errcheck` too, which they get once a call has failed.
+bool checks_launches();
 
 /// From the same place: has Newton's implicit-MPM solver planned and measured, if the program ever imports
 /// it.

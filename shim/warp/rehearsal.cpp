@@ -1,7 +1,5 @@
 #include "shim/warp/rehearsal.hpp"
 
-#include <algorithm>
-
 #include "common/sizes.hpp"
 
 namespace vramguard::warp {
@@ -21,10 +19,11 @@ CUresult Rehearsal::clear(const Driver& driver, CUdeviceptr memory, CUstream str
   return driver.cuMemsetD8Async(memory, 0, 2 * sizeof(int), stream);
 }
 
-Rehearsal::Rehearsal(const Signature& signature, const CallFrame& call, const Miniature& miniature,
+Rehearsal::Rehearsal(const Wrapper& wrapper, const CallFrame& call, const Miniature& miniature,
                      CUdeviceptr memory)
-    : frame(call) {
-  std::copy_n(call.stack, signature.stack_words(), stack_.begin());
+    : frame(call), stack_(call.stack, call.stack + wrapper.signature.stack_words()) {
+  const Signature& signature = wrapper.signature;
+  stack_.resize(wrapper.stack_bytes / sizeof(uint64_t));
   frame.stack = stack_.data();
   for (const auto& [which, value] : miniature.values) signature.write(frame.integers, stack_, which, value);
   for (const auto& [which, offset] : miniature.pointers) {

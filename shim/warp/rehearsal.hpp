@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/driver.hpp"
-#include "shim/warp/needs.hpp"
+#include "shim/warp/wrapper.hpp"
 
 namespace vramguard::warp {
 
@@ -16,8 +16,7 @@ class Rehearsal {
   static bool is_called_for(const Driver& driver);
 
   /// `memory` has the miniature's size.
-  Rehearsal(const Signature& signature, const CallFrame& call, const Miniature& miniature,
-            CUdeviceptr memory);
+  Rehearsal(const Wrapper& wrapper, const CallFrame& call, const Miniature& miniature, CUdeviceptr memory);
   Rehearsal(const Rehearsal&) = delete;
   Rehearsal& operator=(const Rehearsal&) = delete;
 
@@ -27,7 +26,7 @@ class Rehearsal {
   CallFrame frame;
 
  private:
-  std::array<uint64_t, STACK_WINDOW_BYTES / sizeof(uint64_t)> stack_{};
+  std::vector<uint64_t> stack_;
 };
 
 }  // namespace vramguard::warp

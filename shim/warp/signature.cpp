@@ -12,7 +12,7 @@ constexpr uint8_t kArrayStructWords = 7;
 }  // namespace
 
 Signature::Signature(std::string_view spelling) {
-  uint8_t registers = 0;
+  uint16_t registers = 0;
   for (const std::string_view word : split(spelling, ' ')) {
     const char type = word.front();
     if (type == 'd') continue;  // No native has more of them than there are vector registers.
@@ -22,9 +22,26 @@ Signature::Signature(std::string_view spelling) {
     }
     const bool on_stack = registers == kIntegerRegisters;
     const Location location{type, on_stack, on_stack ? stack_words_++ : registers++};
+    if (type == 'p') pointers_.push_back(location);
     const auto* label = std::ranges::find(kArgNames, word.substr(std::min<size_t>(2, word.size())));
     if (label != kArgNames.end()) places_.at(static_cast<size_t>(label - kArgNames.begin())) = location;
   }
+}
+
+std::string Signature::without_labels(std::string_view spelling) {
+  std::string types;
+  for (const std::string_view word : split(spelling, ' ')) {
+    if (!types.empty()) types += ' ';
+    types += word.front();
+  }
+  return types;
+}
+
+std::vector<uint64_t> Signature::pointers_in(const CallFrame& frame) const {
+  std::vector<uint64_t> values;
+  values.reserve(pointers_.size());
+  for (const Location& location : pointers_) values.push_back(location.word_in(frame));
+  return values;
 }
 
 void Signature::write(std::span<uint64_t> registers, std::span<uint64_t> stack, Arg which,
@@ -37,7 +54,7 @@ int64_t Signature::read(const CallFrame& frame, Arg which) const {
   const Location& location = places_[static_cast<size_t>(which)];
   if (location.type == '\0') return 0;
   // The caller owes us only the argument's own bits of the word.
-  const uint64_t word = location.on_stack ? frame.stack[location.word] : frame.integers[location.word];
+  const uint64_t word = location.word_in(frame);
   switch (location.type) {
     case 'i':
       return static_cast<int32_t>(word);

@@ -4,7 +4,9 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "shim/loader/trampoline.hpp"
 
@@ -13,7 +15,7 @@ namespace vramguard::warp {
 /// The arguments that the guard reads. A signature labels them with these names.
 // clang-format off
 #define VRAMGUARD_ARGUMENTS(F)                                                                              \
-  F(context) F(id) F(address) F(tag) F(count) F(rows) F(columns) F(offsets) F(indices) F(padded) F(compact) \
+  F(context) F(address) F(tag) F(count) F(rows) F(columns) F(offsets) F(indices) F(padded) F(compact) \
   F(builder) F(groups) F(winding) F(rebuildable) F(voxels) F(leaves) F(size) F(copy) F(points) \
   F(block) F(scalar) F(values) F(row_counts) F(with_values) F(stream)
 // clang-format on
@@ -34,26 +36,38 @@ inline constexpr std::array kArgNames{
 ///
 /// A signature has one word for each argument: its type, then `:label` if the guard reads it. The types are
 /// `i` int, `u` uint32, `l` uint64, `p` pointer, `b` bool, `d` double, and `A` a Warp array struct by value.
+/// What Python declares can also have `?`, for any other type.
 class Signature {
  public:
   Signature() = default;
   explicit Signature(std::string_view spelling);
 
+  static std::string without_labels(std::string_view spelling);
+
   /// Zero if the signature has no such label.
   int64_t read(const CallFrame& frame, Arg which) const;
   bool has(Arg which) const { return places_[static_cast<size_t>(which)].type != '\0'; }
 
-  void write(std::span<uint64_t> registers, std::span<uint64_t> stack, Arg which, uint64_t value) const;
+  /// The values of the arguments of type `p`, in order.
+  std::vector<uint64_t> pointers_in(const CallFrame& frame) const;
+
   size_t stack_words() const { return stack_words_; }
+
+  void write(std::span<uint64_t> registers, std::span<uint64_t> stack, Arg which, uint64_t value) const;
 
  private:
   struct Location {
     char type = '\0';
     bool on_stack = false;
-    uint8_t word = 0;
+    uint16_t word = 0;
+
+    uint64_t word_in(const CallFrame& frame) const {
+      return on_stack ? frame.stack[word] : frame.integers[word];
+    }
   };
   std::array<Location, kArgNames.size()> places_{};
-  uint8_t stack_words_ = 0;
+  std::vector<Location> pointers_;
+  uint16_t stack_words_ = 0;
 };
 
 class Arguments {

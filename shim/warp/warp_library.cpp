@@ -1,11 +1,17 @@
 #include "shim/warp/warp_library.hpp"
 
+#include <dlfcn.h>
+
 #include <mutex>
 
+#include "common/format.hpp"
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
+#include "common/text.hpp"
 #include "shim/ladder/ladder.hpp"
 #include "shim/thread_state.hpp"
+#include "shim/warp/audit.hpp"
+#include "shim/warp/roles.hpp"
 
 namespace vramguard::warp {
 namespace {
@@ -33,17 +39,31 @@ WarpLibrary::WarpLibrary(void* handle, const Library& library) : handle(handle),
   bind(print_errors_, "wp_set_error_output_enabled");
   bind(free_device, "wp_free_device");
   bind(stream_of, "wp_cuda_context_get_stream");
-  bind(resume_capture, "wp_cuda_graph_resume_capture");
 
   has_cuda_ = free_device != nullptr && bind(cuda_is_enabled, "wp_is_cuda_enabled") && cuda_is_enabled() != 0;
   if (has_cuda_ && bind(version_of, "wp_version")) version = version_of();
-  if (stream_of != nullptr && resume_capture != nullptr) functions = audited_functions(version);
-  if (!config().settings.spill)
-    std::erase_if(functions,
-                  [](const Function& function) { return function.role == Role::graph_deallocator; });
+  is_audited = has_cuda_ && warp::is_audited(version) && config().settings.warp_table == WarpTable::on;
 }
 
-void* WarpLibrary::symbol(const char* name) const { return real_dlsym()(handle, name); }
+void* WarpLibrary::symbol(const char* name) const {
+  void* found = real_dlsym()(handle, name);
+  dlerror();
+  return library.holds(found) ? found : nullptr;
+}
+
+void WarpLibrary::do_without(std::string_view function, std::string_view why) {
+  std::string loss = "no call is refused before entry";
+  if (role_of(function) == Role::none) {
+    stream_of = nullptr;
+    if (!config().settings.spill) return;  // The later layers give the same outcome.
+  } else {
+    is_audited = shows_its_allocations = false;
+    loss = "a native that can neither allocate nor borrow may leak, and a cuBQL build may then hang";
+  }
+  if (config().settings.spill) loss += ", and what graphs allocate may not spill";
+  if (!has_warned_.exchange(true))
+    config().log.warn(formatted("in Warp {}, {} {}. So {}.", printable(version), function, why, loss));
+}
 
 bool WarpLibrary::absorb_stale_error() const {
   if (this_thread.told_out_of_memory.front() == nullptr || !this_thread.forget_out_of_memory(library))

@@ -5,7 +5,7 @@ import gc
 
 import pytest
 
-from tests.gpu.cases.names import AUDITED, MAIN, load
+from tests.gpu.cases.names import MAIN, VERSIONS, load
 from tests.support import driver, shim
 from tests.support.launch import call
 
@@ -31,7 +31,7 @@ def node_counts():
     return counts
 
 
-@pytest.mark.parametrize("version", AUDITED)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_adds_no_node_and_replays_right(version):
     guarded = call(node_counts, warp=version).value
     assert guarded == call(node_counts, warp=version, shim=False).value
@@ -74,7 +74,7 @@ def fail_real_memory_in_a_capture(name):
     return seen | {"error": errors[0] and type(errors[0]).__name__, "left_on_loan": shim.stat("loan_bytes")}
 
 
-@pytest.mark.parametrize("version", AUDITED)
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", ["Fill", "SortInt"])
 def test_real_memory_in_a_capture(name, version):
     lent = call(fail_real_memory_in_a_capture, name, warp=version).value

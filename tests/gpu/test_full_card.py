@@ -5,10 +5,10 @@ import faulthandler
 
 import pytest
 
-from tests.gpu.cases.names import AUDITED, MAIN, NAMES, load
+from tests.gpu.cases.names import MAIN, NAMES, VERSIONS, load
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
-from tests.support.fault_sweep import around_native
+from tests.support.fault_sweep import around_native, state_after_failure
 from tests.support.launch import attempt, call
 
 pytestmark = [pytest.mark.gpu, pytest.mark.whole_gpu]
@@ -26,7 +26,7 @@ def outcome(case, surroundings):
     seen = {"layers": watch.layers(), "error": error and type(error).__name__, "message": str(error or "")}
     if error is not None:
         seen |= {"needed": getattr(error, "needed_bytes", None), "free": getattr(error, "free_bytes", None)}
-        seen["intact"] = bool(case.is_intact())
+        seen["state"] = state_after_failure(case)
         case.call()
     return seen | {"right": bool(case.is_right())}
 
@@ -45,7 +45,7 @@ def large_build():
     return seen
 
 
-@pytest.mark.parametrize("version", AUDITED)
+@pytest.mark.parametrize("version", VERSIONS)
 class TestLargeBuild:
     def test_completes_on_loan(self, version):
         done = call(large_build, warp=version)
@@ -75,7 +75,7 @@ def after_a_caught_failure():
     return right
 
 
-@pytest.mark.parametrize("version", AUDITED)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_the_next_call_is_right_after_a_caught_failure(version):
     assert set(call(after_a_caught_failure, warp=version).value.values()) == {True}
     assert set(call(after_a_caught_failure, warp=version, shim=False).value.values()) == {False}
@@ -102,16 +102,17 @@ def test_every_native_on_a_card_with_nothing_free(loan, record_property):
     assert [name for name in NAMES if not seen.get(name, {}).get("right")] == []
     assert {one["error"] for one in seen.values()} <= {None, "SparseMemoryError", "NativeMemoryError"}
     assert all(one["layers"] for one in seen.values())
+    assert {one.get("state", "intact") for one in seen.values()} <= {"intact", "refuses"}
 
 
-@pytest.mark.parametrize("version", AUDITED)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_compress_whose_kernels_find_no_room_can_be_called_again(version, record_property):
     names = ["Triplets", "Compress", "CompressLargeBlocks", "CompressTopology"]
     done = call(first_uses, names, warp=version)
     record_property("outcomes", done.value)
     assert {name: one for name, one in done.value.items() if not one["right"]} == {}, done.stderr
     assert list(done.value) == names
-    assert all(one.get("intact", True) for one in done.value.values())
+    assert all(one.get("state", "intact") == "intact" for one in done.value.values())
 
 
 def levels_completed(name, count):

@@ -27,7 +27,7 @@ MODULES = {
     "cuda.test_mempool": 1,
     "cuda.test_array_fill_capture": 1,
     "cuda.test_capture_mode": 1,
-    "cuda.test_conditional_captures": 1,
+    "test_conditional_captures": 1,
     "geometry.test_bvh": 1,
     "geometry.test_grouped_bvh": 1,
     "geometry.test_hash_grid": 1,

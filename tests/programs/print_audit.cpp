@@ -1,14 +1,14 @@
-// Prints the audit's table, a function to a line: version, name, whether it is a native, and signature.
+// Prints the audit's table, a function to a line: version, name, and signature.
 #include <iostream>
 
+#include "common/audited_warps.hpp"
 #include "shim/warp/audit.hpp"
 
 int main() {
   using namespace vramguard::warp;
-  for (const std::string_view version : audited_versions()) {
+  for (const std::string_view version : vramguard::kAuditedWarps) {
     for (const Function& function : audited_functions(version)) {
-      std::cout << version << ' ' << function.name << ' ' << (function.role == Role::native) << ' '
-                << function.signature << '\n';
+      std::cout << version << ' ' << function.name << ' ' << function.signature << '\n';
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/audited_warps.hpp"
 #include "common/text.hpp"
 #include "shim/warp/audit.hpp"
 
@@ -17,11 +18,11 @@ TEST(Signature, IgnoresTheBitsAboveAnArgument) {
   EXPECT_EQ(signature.read(frame, Arg::count), -1);
   EXPECT_EQ(signature.read(frame, Arg::leaves), 0xffffffff);
   EXPECT_EQ(signature.read(frame, Arg::copy), 0);
-  EXPECT_FALSE(signature.has(Arg::id));
+  EXPECT_FALSE(signature.has(Arg::size));
 }
 
 TEST(Signature, EveryLabelInTheAuditIsKnown) {
-  for (const std::string_view version : audited_versions()) {
+  for (const std::string_view version : kAuditedWarps) {
     for (const Function& function : audited_functions(version)) {
       for (const std::string_view word : split(function.signature, ' ')) {
         EXPECT_TRUE(word.size() == 1 || std::ranges::count(kArgNames, word.substr(2)) == 1) << function.name;

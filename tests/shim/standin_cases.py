@@ -5,11 +5,12 @@ import itertools
 import random
 from contextlib import contextmanager
 
-from tests.programs.standin.binding import CUBQL, LBVH, Runtime
+from tests.programs.standin.binding import CUBQL, LBVH, SAH, Runtime
 from tests.support import driver, fault_sweep
 from tests.support.fault_sweep import Case
 
 COUNT = 500
+HOST_COUNT = 5000  # So that a leak of what is staged on the host is large enough to see.
 
 
 def shuffled(count=COUNT, seed=1):
@@ -76,7 +77,7 @@ class Compress(Case):
 
 
 class Sort(Case):
-    native, nulls = "wp_radix_sort_pairs_int_device", "all"
+    native = "wp_radix_sort_pairs_int_device"
 
     def __init__(self, warp):
         self.warp, self.keys, self.values = warp, warp.array(shuffled()), warp.array(range(COUNT))
@@ -89,7 +90,7 @@ class Sort(Case):
 
 
 class Scan(Case):
-    native, nulls = "wp_array_scan_int_device", "all"
+    native = "wp_array_scan_int_device"
 
     def __init__(self, warp):
         self.core, self.input, self.output = warp.core, warp.array(shuffled()), warp.empty(COUNT)
@@ -103,7 +104,7 @@ class Scan(Case):
 
 
 class Sum(Case):
-    native, nulls = "wp_array_sum_float_device", "all"
+    native = "wp_array_sum_float_device"
 
     def __init__(self, warp):
         self.core, self.input, self.output = warp.core, warp.array(shuffled(), "f"), warp.empty(1, "f")
@@ -116,7 +117,7 @@ class Sum(Case):
 
 
 class Fill(Case):
-    native, nulls = "wp_memtile_device", "all"
+    native = "wp_memtile_device"
 
     def __init__(self, warp):
         self.core, self.output = warp.core, warp.empty(2000)
@@ -129,13 +130,13 @@ class Fill(Case):
 
 
 class Bvh(Case):
-    native, reserves, builder = "wp_bvh_create_device", True, LBVH
+    native, reserves, builder, count = "wp_bvh_create_device", True, LBVH, COUNT
 
     def __init__(self, warp):
-        self.warp, self.keys, self.id = warp, warp.array(shuffled()), None
+        self.warp, self.keys, self.id = warp, warp.array(shuffled(self.count)), None
 
     def call(self):
-        self.id = self.warp.core.wp_bvh_create_device(None, self.keys.address, None, COUNT, self.builder, None, 1)
+        self.id = self.warp.core.wp_bvh_create_device(None, self.keys.address, None, self.count, self.builder, None, 1)
 
     def is_right(self):
         return self.warp.order(self.id, self.keys.count) == order_of(self.keys.list())
@@ -145,7 +146,11 @@ class Bvh(Case):
 
 
 class Cubql(Bvh):
-    builder = CUBQL
+    builder, count = CUBQL, HOST_COUNT
+
+
+class Sah(Bvh):
+    builder, count = SAH, HOST_COUNT
 
 
 class BvhRebuild(Bvh):
@@ -165,22 +170,61 @@ class BvhRebuild(Bvh):
 
 
 class CubqlRebuild(BvhRebuild):
-    reserves, builder = False, CUBQL
+    reserves, stands, builder = False, False, CUBQL
 
 
 class Mesh(Bvh):
-    native, nulls = "wp_mesh_create_device", 1
+    native = "wp_mesh_create_device"
 
     def call(self):
         points = self.keys.struct()
-        self.id = self.warp.core.wp_mesh_create_device(None, points, points, points, 0, COUNT, 0, LBVH, None, 1)
+        self.id = self.warp.core.wp_mesh_create_device(
+            None, points, points, points, 0, self.count, 0, self.builder, None, 1
+        )
 
     def close(self):
         self.warp.core.wp_mesh_destroy_device(self.id)
 
 
+class SahMesh(Mesh):
+    builder, count = SAH, HOST_COUNT
+
+
+class MeshSetPoints(Mesh):
+    native, reserves, stands = "wp_mesh_set_points_device", False, False
+
+    def __init__(self, warp):
+        super().__init__(warp)
+        super().call()
+        self.keys = warp.array(shuffled(seed=2))
+
+    def call(self):
+        self.warp.core.wp_mesh_set_points_device(self.id, self.keys.struct())
+
+    def is_intact(self):
+        return self.is_right()
+
+
+class FutureNative(Case):
+    """No table has it, its name is of a new kind, and it keeps its scratch without a check."""
+
+    native = "wp_future_reverse_gpu"
+
+    def __init__(self, warp):
+        self.core, self.values = warp.core, warp.array(range(COUNT))
+
+    def call(self):
+        self.core.wp_future_reverse_gpu(self.values.address, COUNT)
+
+    def is_right(self):
+        return self.values.list() == list(range(COUNT))[::-1]
+
+    def close(self):
+        self.core.wp_future_reverse_gpu(None, 0)
+
+
 class HashGridGrowth(Bvh):
-    native, reserves, spares = "wp_hash_grid_update_device", False, 1
+    native, reserves, stands = "wp_hash_grid_update_device", False, False
 
     def __init__(self, warp):
         self.warp, self.keys = warp, warp.array(shuffled(100))
@@ -198,7 +242,10 @@ class HashGridGrowth(Bvh):
         self.warp.core.wp_hash_grid_destroy_device(self.id, 1)
 
 
-_ALL = (Triplets, Compress, Sort, Scan, Sum, Fill, Bvh, Cubql, BvhRebuild, CubqlRebuild, Mesh, HashGridGrowth)
+_ALL = (
+    *(Triplets, Compress, Sort, Scan, Sum, Fill, FutureNative),
+    *(Bvh, Cubql, Sah, BvhRebuild, CubqlRebuild, Mesh, SahMesh, MeshSetPoints, HashGridGrowth),
+)
 CASES = {case.__name__: case for case in _ALL}
 
 

@@ -1,13 +1,10 @@
 """The guard on a simulated device that is really full."""
 
 import ctypes
-import os
-import shutil
 
 import pytest
 
-from tests.programs.standin.binding import LIBRARY, Runtime
-from tests.shim.standin_cases import CASES, Bench, order_of, shuffled, sweep
+from tests.shim.standin_cases import CASES, Bench, order_of, shuffled
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
 from tests.support.launch import call, run
@@ -182,7 +179,7 @@ def kernel_without_room(name, launches, when):
     if error is None or lost:
         return "lost" if lost else "right" if case.is_right() else "wrong"
     assert "needs room for its kernels (cu" in str(error)
-    assert (" until " in str(error)) == (name in ("Triplets", "CubqlRebuild"))
+    assert (" until " in str(error)) == (name in ("Triplets", "CubqlRebuild", "HashGridGrowth"))
     case.call()
     right = case.is_right()
     case.close()
@@ -221,22 +218,6 @@ def test_a_compress_borrows_only_once_its_kernels_are_loaded():
     assert call(compress_on_a_full_device_twice, sim=SIM).value == [[1, False, True], [0, True, True]]
 
 
-def borrow_the_spare():
-    warp = Bench()
-    case = CASES["HashGridGrowth"](warp)
-    warp.core.wp_hash_grid_reserve_device(case.id, 1, case.keys.count, False)
-    with Ballast():
-        shim.fail_at("1+")
-        case.call()
-    return case.is_right()
-
-
-def test_a_borrowed_spare_is_announced():
-    done = call(borrow_the_spare, sim=SIM)
-    assert done.value
-    assert "stays on loan" in done.stderr
-
-
 def grow_a_large_grid(leave_mib, when, retry=False):
     """From 576 MiB of buffers to 960 MiB, and then builds it again from a few points."""
     warp = Bench()
@@ -272,12 +253,10 @@ def test_a_growth_that_does_not_fit_keeps_the_old_buffers():
 
 
 @pytest.mark.parametrize("retry", [False, True], ids=["destroyed", "grown again"])
-def test_an_object_that_loses_a_race_for_its_room_is_refused_until_it_has_grown(retry):
+def test_a_grid_that_loses_a_race_for_its_room_gets_its_memory_at_its_next_build(retry):
     done = call(grow_a_large_grid, 560, 2, retry, sim="l4:2GiB", loan=0)
     growth, build = done.value
-    assert done.stderr == "stand-in: CUDA error 2\n"
-    assert "has lost its buffers" in growth
-    assert "has lost its buffers" in build
+    assert ("is half built" in growth, build, done.stderr) == (True, None, "")
 
 
 def fail_inside_a_replay():
@@ -291,53 +270,6 @@ def test_a_native_that_warp_calls_itself_is_guarded():
     assert call(fail_inside_a_replay, sim=SIM, loan=0).value == ["wp_bvh_create_device", 0]
 
 
-UNAUDITED = {"STANDIN_VERSION": "9.9.0"}
-
-
-@pytest.mark.parametrize("name", ["Triplets", "Cubql", "Mesh"])
-def test_an_unaudited_version_warns_once_and_lends(name):
-    done = call(sweep, name, sim=SIM, env=UNAUDITED)
-    assert {(one.get("fault"), one.get("error"), *one["layers"]) for one in done.value["trials"][1:]} == {
-        (None, None, "loans")
-    }
-    assert done.stderr.count("Warp 9.9.0 is not audited") == 1
-
-
-def test_an_unaudited_version_without_a_loan_drops_its_kernels_and_raises():
-    seen = call(on_a_full_device, "Triplets", sim=SIM, loan=0, env=UNAUDITED).value
-    assert (seen["layers"], seen["lost"], seen["right"]) == (["nulls"], 0, True)
-
-
-def call_a_future_native():
-    warp = Runtime()
-    shim.fail_at(1)
-    return [warp.core.wp_future_device(0.5, *range(1, 10), 0.25), shim.stat("loans"), driver.context_error()]
-
-
-def test_a_native_of_unknown_signature_keeps_its_arguments_and_result():
-    assert call(call_a_future_native, sim=SIM, env=UNAUDITED).value == [285.75, 1, 0]
-
-
-def two_warps(copy):
-    first = Bench()
-    os.environ.update(UNAUDITED)
-    second = Bench(copy)
-    layers = []
-    for warp in (first, second, first):
-        case, watch = CASES["Triplets"](warp), shim.Watch()
-        shim.fail_at(2)
-        assert shim.error_of(case.call).native == case.native
-        layers += watch.layers()
-        case.call()
-        assert case.is_right()
-    return layers
-
-
-def test_two_copies_of_warp_are_told_apart(tmp_path):
-    copy = shutil.copy(LIBRARY, tmp_path / "other.so")
-    assert call(two_warps, str(copy), sim=SIM, loan=0).value == ["escapes", "nulls", "escapes"]
-
-
 @pytest.mark.parametrize("library", ["libstandin.so", "libstandin_now.so"], ids=["lazy", "read-only slots"])
 @pytest.mark.parametrize("loan", ["1GiB", "0"])
 def test_c_callers_in_many_threads(loan, library):
@@ -346,9 +278,3 @@ def test_c_callers_in_many_threads(loan, library):
     right, reported, loans = map(int, done.stdout.split())
     assert right > 0
     assert (reported > 0, loans > 0) == (loan == "0", loan != "0")
-
-
-def test_a_build_that_binds_its_own_calls_counts_as_unaudited():
-    done = run(PROGRAMS / "c_caller", PROGRAMS / "libstandin_symbolic.so", sim=SIM)
-    assert done.returncode == 0
-    assert "Warp 1.18.0 as built here is not audited" in done.stderr

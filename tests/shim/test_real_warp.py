@@ -5,20 +5,26 @@ import re
 
 import pytest
 
-from tests.gpu.cases.names import AUDITED, NAMES, UNAUDITED, load
+from tests.gpu.cases.names import AUDITED, MAIN, NAMES, UNAUDITED, VERSIONS, load
 from tests.support.launch import call, run
 from tests.support.paths import PROGRAMS, SHIM, warp_folder
 
 pytestmark = pytest.mark.unsanitized
 
 LETTERS = {"c_int": "i", "c_uint": "u", "c_ulong": "l", "c_bool": "b", "c_double": "d", "array_t": "A"}
-PLT_ONLY = {"wp_free_device", "wp_memcpy_d2d", "wp_memset_device", "raise"}
+REPORTS_FOR_ITSELF = re.compile(r"wp_(cuda|free|memset|texture|surface)_|.*_destroy_")
+ALLOCATES_NOTHING = re.compile(r"wp_(alloc|array_copy|deterministic|volume_get|bvh_refit|mesh_set_velocities)")
 
 
 def audit(version):
-    """Whether each function is a native, and its argument types where the audit gives them."""
+    """The argument types of each function in the table. A version that is not audited meets the newest's."""
     rows = [line.split() for line in run(PROGRAMS / "print_audit", shim=False).stdout.splitlines()]
-    return {name: (native == "1", [word[0] for word in words]) for at, name, native, *words in rows if at == version}
+    wanted = version if version in AUDITED else AUDITED[-1]
+    return {name: [word[0] for word in words] for at, name, *words in rows if at == wanted}
+
+
+def natives_in(declared):
+    return {name for name in declared if name.endswith("_device") and not REPORTS_FOR_ITSELF.match(name)}
 
 
 def _letter(kind):
@@ -47,49 +53,44 @@ def bindings():
     return described, patched
 
 
-@pytest.mark.parametrize("spill", ["off", "on"])
-@pytest.mark.parametrize("version", AUDITED)
-def test_the_audit_matches_what_warp_declares(version, spill):
-    done = call(bindings, warp=version, spill=spill)
-    declared, patched = done.value
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_table_matches_what_warp_declares(version):
+    declared, _ = call(bindings, warp=version).value
     table = audit(version)
-    assert len(table) > 60
-    del table["wp_apic_launch"]  # For C callers alone.
-    if spill == "off":
-        del table["wp_free_device_async"]
-    for name, (is_native, types) in table.items():
-        if name not in PLT_ONLY:
-            assert declared[name][1], f"{name} is not wrapped"
-        if types:
-            assert declared[name][0] == types, name
-        if is_native:
-            assert declared[name][2], f"{name} has no errcheck"
-    assert {name for name, (_, wrapped, _) in declared.items() if wrapped} == set(table) - PLT_ONLY
-    assert set(patched) >= PLT_ONLY | {"wp_alloc_device", "wp_alloc_device_async", "wp_alloc_device_default"}
+    assert len(table) > 20
+    assert {name: declared[name][0] for name in table if name in declared} == table
+
+
+@pytest.mark.parametrize("spill", ["off", "on"])
+@pytest.mark.parametrize(
+    ("version", "table"), [*((version, "on") for version in (*VERSIONS, UNAUDITED)), (MAIN, "off")]
+)
+def test_every_native_is_guarded_without_a_word(version, table, spill):
+    done = call(bindings, warp=version, warp_table=table, spill=spill)
+    declared, patched = done.value
+    assert len(natives_in(declared)) > 40
+    assert [name for name in natives_in(declared) if declared[name][1:] != [True, True]] == []
+    assert [name for name, (_, wrapped, _) in declared.items() if wrapped and re.search("_host|_launch_k", name)] == []
+    assert declared["wp_free_device_async"][1] == (spill == "on")
+    assert set(patched) >= {"wp_alloc_device_async", "wp_free_device_async", "wp_memcpy_d2h", "malloc", "free"}
     assert "vramguard" not in done.stderr
 
 
-@pytest.mark.parametrize("version", AUDITED)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_no_unaudited_source_file_allocates(version):
     """A new file that allocates is the first sign of a native that the audit lacks."""
     sources = [path for path in (warp_folder(version) / "warp/native").iterdir() if path.is_file()]
     allocates = re.compile(r"wp_alloc_device\w*\(|ScopedTemporary<|cudaMalloc(Async)?\(")
-    assert {path.stem for path in sources if allocates.search(path.read_text())} - {"apic_internal"} == {
+    assert {path.stem for path in sources if allocates.search(re.sub("//.*", "", path.read_text()))} - {
+        "apic_internal"
+    } == {
         *("warp", "temp_buffer", "apic", "sparse", "sort", "scan", "reduce", "runlength_encode"),
         *("volume", "volume_builder", "bvh", "bvh_cubql", "mesh", "hashgrid"),
     }
 
 
-def test_an_unaudited_version_warns_once_and_is_not_patched():
-    done = call(bindings, warp=UNAUDITED)
-    declared, patched = done.value
-    assert declared["wp_bsr_matrix_from_triplets_device"][1:] == [True, True]
-    assert set(patched) <= {"dlsym"}
-    assert done.stderr.count("vramguard: warning: Warp 1.17.0 is not audited") == 1
-
-
 def test_with_the_guard_off_nothing_is_wrapped():
-    declared, patched = call(bindings, warp=AUDITED[0], guard="off").value
+    declared, patched = call(bindings, warp=MAIN, guard="off").value
     assert not any(wrapped or checked for _, wrapped, checked in declared.values())
     assert set(patched) <= {"dlsym"}
 
@@ -99,7 +100,7 @@ def natives_of_the_cases():
 
 
 def test_the_gpu_cases_cover_every_native_that_allocates():
-    natives = call(natives_of_the_cases, warp=AUDITED[0]).value
+    natives = call(natives_of_the_cases, warp=MAIN).value
     assert list(natives) == NAMES
-    uncovered = {name for name, (is_native, _) in audit(AUDITED[-1]).items() if is_native} - set(natives.values())
-    assert {name for name in uncovered if not re.match("wp_(deterministic|volume_get|bvh_refit)", name)} == set()
+    uncovered = natives_in(call(bindings, warp=MAIN).value[0]) - set(natives.values())
+    assert {name for name in uncovered if not ALLOCATES_NOTHING.match(name)} == set()

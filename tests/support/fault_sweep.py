@@ -1,11 +1,15 @@
 """Fails each allocation of a native in turn. The same sweep runs on real Warp and on the stand-in."""
 
+import ctypes
 import gc
+import os
 from collections import Counter
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 from tests.support import driver, shim
+
+SMALLEST_HOST_LEAK = 2048
 
 
 class Case:
@@ -14,8 +18,8 @@ class Case:
     native = ""
     reserves = False  # It has buffers that are held before entry.
     capturable = False
-    nulls = 0  # How many of its allocations it survives by skipping a step.
-    spares = 0  # How many are secured beforehand. It is left at each of the others.
+    spares = 0  # How many of its allocations are secured beforehand.
+    stands = True  # On an audited version, a failure leaves what existed before usable.
 
     def call(self):
         raise NotImplementedError
@@ -24,7 +28,7 @@ class Case:
         raise NotImplementedError
 
     def is_intact(self):
-        """After a failed call, what existed before still answers as it did."""
+        """After a failed call, what existed before still answers as it did. Its queries may raise instead."""
         return True
 
     def close(self):
@@ -65,6 +69,24 @@ def _held(bench):
     return [shim.stat("device_bytes"), shim.stat("loan_bytes"), bench.driver_count()]
 
 
+class _Heap(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "mapped", "e", "f", "used", "g", "h"))
+
+
+def _host_bytes():
+    read = ctypes.CDLL(None).mallinfo2
+    read.restype = _Heap
+    heap = read()
+    return heap.used + heap.mapped
+
+
+def state_after_failure(case):
+    try:
+        return "intact" if case.is_intact() else "damaged"
+    except RuntimeError as error:
+        return "refuses" if "is half built" in str(error) else f"damaged: {error}"
+
+
 def _exercise(bench, case, when):
     seen = {"when": when}
     with around_native(bench.core, case.native, lambda: _failing(when, seen)):
@@ -72,19 +94,20 @@ def _exercise(bench, case, when):
     if driver.context_error():
         return seen | {"fault": "context lost"}
     if error is not None:
-        seen |= {"error": type(error).__name__, "native": getattr(error, "native", None), "message": str(error)}
+        seen |= {"error": type(error).__name__, "native": getattr(error, "native", None), "message": str(error)[:300]}
         bench.poison_free_memory()
-        if not case.is_intact():
+        seen["state"] = state_after_failure(case)
+        if seen["state"].startswith("damaged"):
             return seen | {"fault": "object damaged"}
-        if shim.error_of(case.call) is not None:
-            return seen | {"fault": "retry failed"}
+        if (again := shim.error_of(case.call)) is not None:
+            return seen | {"fault": f"retry failed: {again}"}
     bench.poison_free_memory()
     if not case.is_right():
         return seen | {"fault": "context lost" if driver.context_error() else "wrong result"}
     return seen if bench.sorts() else seen | {"fault": "next call wrong"}
 
 
-def trial(bench, make_case, when):
+def _trial_on_device(bench, make_case, when):
     """One call from a fresh start, with that allocation failed. `fault` is missing if nothing went wrong."""
     before = _held(bench)
     with bench.fresh_sort_cache():
@@ -104,8 +127,22 @@ def trial(bench, make_case, when):
     return seen if after == before else seen | {"fault": f"leaked {after} against {before}"}
 
 
+def trial(bench, make_case, when):
+    """Also watches the host's heap. Caches and tables grow now and then, but a leak shows every time."""
+    for _ in range(4):
+        gc.collect()
+        before = _host_bytes()
+        seen = _trial_on_device(bench, make_case, when)
+        seen["host_growth"] = _host_bytes() - before
+        if "fault" in seen or "error" not in seen or seen["host_growth"] < SMALLEST_HOST_LEAK:
+            return seen
+    return seen | {"fault": "leaked on the host"}
+
+
 def sweep(bench, case):
     """A clean call, then each allocation failed alone, then with all later ones. Stops at the first fault."""
+    gc.collect()
+    gc.freeze()  # The many collections that follow need not look at the modules.
     trial(bench, case, None)  # Warp keeps a few buffers from the first use of some operations.
     trials = [trial(bench, case, None)]
     count = trials[0]["requests"]
@@ -113,8 +150,11 @@ def sweep(bench, case):
         if "fault" in trials[-1]:
             break
         trials.append(trial(bench, case, when))
-    declared = {name: getattr(case, name) for name in ("native", "reserves", "nulls", "spares")}
-    return {"trials": trials, "unused": shim.stat("unused_reserved"), "declared": declared}
+    declared = {name: getattr(case, name) for name in ("native", "reserves", "spares", "stands")}
+    table = os.environ.get("VRAMGUARD_WARP_TABLE", "on")
+    if table == "off":  # All that is left of reserving is a spare for what works in place.
+        declared |= {"reserves": False, "spares": case.spares * ("inplace" in case.native)}
+    return {"trials": trials, "unused": shim.stat("unused_reserved"), "declared": declared | {"audited": table == "on"}}
 
 
 def _check_common(result):
@@ -140,12 +180,15 @@ def check_with_lending(result):
 
 def check_without_lending(result):
     case, alone, with_later = _check_common(result)
-    nulls = len(alone) if case.nulls == "all" else case.nulls
-    expected = Counter({("escapes",): len(alone) - nulls - case.spares, ("nulls",): nulls, ("spares",): case.spares})
-    assert Counter(tuple(one["layers"]) for one in alone) == expected
-    if case.reserves:
+    assert sum(one["layers"] == ["spares"] for one in alone) == case.spares
+    assert all(one["layers"] in (["nulls"], ["escapes"], ["spares"]) for one in alone), alone
+    if case.audited and case.reserves:
         assert with_later[0]["layers"] == ["refusals"]
         assert with_later[0]["requests"] == 0, "the native was entered"
+    if not case.audited:
+        assert all(one["layers"] != ["refusals"] for one in with_later), "a guess refused a call"
+    elif case.stands:
+        assert all(one.get("state", "intact") == "intact" for one in alone + with_later)
     kind = "SparseMemoryError" if case.native.startswith("wp_bsr_") else "NativeMemoryError"
     for one in alone + with_later:
         raised = (one.get("error"), one.get("native"))

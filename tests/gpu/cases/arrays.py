@@ -10,7 +10,7 @@ COUNT = 100_000
 
 
 class ArrayCase(Case):
-    nulls, capturable = "all", True
+    capturable = True
     dtype = np.int32
 
     def __init__(self, bench):

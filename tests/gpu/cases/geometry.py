@@ -96,19 +96,20 @@ class LbvhRebuild(Lbvh):
     def is_intact(self):
         """The old tree must answer for the old boxes."""
         self.place(seed=1)
-        intact = self.is_right()
-        self.place(seed=2)
-        return intact
+        try:
+            return self.is_right()
+        finally:
+            self.place(seed=2)
 
 
 class CubqlRebuild(LbvhRebuild):
-    reserves, capturable, builder = False, False, "cubql"
+    reserves, stands, capturable, builder = False, False, False, "cubql"
 
 
 class LbvhMesh(Case):
     """Small tetrahedra, so that a winding number means something."""
 
-    native, reserves, nulls = "wp_mesh_create_device", True, 1
+    native, reserves = "wp_mesh_create_device", True
     builder, winding = "lbvh", False
     CORNERS = np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]) * np.float32(0.01)
     FACES = np.int32([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]])
@@ -134,11 +135,11 @@ class LbvhMesh(Case):
 
 
 class WindingMesh(LbvhMesh):
-    nulls, winding = 2, True
+    winding = True
 
 
 class MeshRefit(LbvhMesh):
-    native, reserves, nulls, capturable = "wp_mesh_refit_device", False, "all", True
+    native, reserves, stands, capturable = "wp_mesh_refit_device", False, False, True
 
     def __init__(self, bench):
         super().__init__(bench)
@@ -152,11 +153,11 @@ class MeshRefit(LbvhMesh):
     def is_right(self):
         """The mean edge length, which the scan feeds, is the only thing that a bare failure gets wrong."""
         mean_edge = np.mean(np.linalg.norm(self.CORNERS[self.FACES] - self.CORNERS[np.roll(self.FACES, 1, 1)], axis=2))
-        stored = wp.array(ptr=self.mesh.id + MEAN_EDGE_OFFSET, shape=1, dtype=float).numpy()[0]
-        return self.is_intact() and abs(stored - mean_edge) < 1e-5
+        stored = wp.array(ptr=self.mesh.id + MEAN_EDGE_OFFSET, shape=1, dtype=float)
+        return super().is_right() and abs(stored.numpy()[0] - mean_edge) < 1e-5
 
     def is_intact(self):
-        return super().is_right()
+        return self.is_right()
 
 
 class MeshSetPoints(MeshRefit):
@@ -185,7 +186,7 @@ class HashGrid(Case):
 
 
 class HashGridReserve(HashGrid):
-    native, reserves = "wp_hash_grid_reserve_device", False
+    native, reserves, stands = "wp_hash_grid_reserve_device", False, False
 
     def __init__(self, bench, count=COUNT):
         super().__init__(bench, count)
@@ -202,7 +203,7 @@ class HashGridReserve(HashGrid):
 
 
 class HashGridUpdate(HashGridReserve):
-    native, spares, capturable = "wp_hash_grid_update_device", 1, True
+    native, capturable = "wp_hash_grid_update_device", True
 
     def call(self):
         self.grid.build(self.points, REACH, self.groups)

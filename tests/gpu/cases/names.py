@@ -6,6 +6,7 @@ import os
 MAIN = os.environ.get("TEST_WARP_VERSION", "1.20.1")
 AUDITED = ("1.18.0", "1.19.0", "1.20.1")
 OLDEST, UNAUDITED = "1.18.0", "1.17.0"  # Newton 1.8 stands beside the first.
+VERSIONS = (MAIN,) if "TEST_WARP_VERSION" in os.environ else AUDITED
 
 NAMES = """
     Triplets TripletsWithoutValues Transpose PaddedTranspose Compress CompressLargeBlocks CompressTopology

@@ -36,7 +36,7 @@ void with_unchecked_scratch(size_t bytes, const Kernel& kernel) {
   if (!sizing_call_works()) return;
   char* scratch = allocate<char>(bytes);
   if (scratch != nullptr) launch([=] { std::memset(scratch, 0, bytes), kernel(); });
-  wp_free_device(nullptr, scratch);
+  free_scratch(scratch);
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ bool scan(const int* input, int* output, int count) {
   char* scratch = sizing_call_works() ? allocate<char>(700, "(native:scan)") : nullptr;
   if (scratch == nullptr) return false;
   launch([=] { *scratch = 0, std::partial_sum(input, input + count, output); });
-  wp_free_device(nullptr, scratch);
+  free_scratch(scratch);
   return true;
 }
 
@@ -139,6 +139,30 @@ EXPORT void wp_memtile_device(void*, char* output, const void* value, size_t byt
   });
   if (paused == nullptr) wp_free_device(nullptr, staged);
 }
+
+/// A later Warp might keep scratch under a tag that the guard has never seen, and not check it.
+EXPORT void wp_future_reverse_gpu(int* values, int count) {
+  static Cached cached;
+  const size_t bytes = static_cast<size_t>(count) * sizeof(int);
+  if (cached.bytes < bytes || count == 0) {
+    wp_free_device(nullptr, cached.memory);
+    cached = {count > 0 ? allocate<char>(bytes, "(native:future)") : nullptr, bytes};
+  }
+  int* scratch = reinterpret_cast<int*>(cached.memory);
+  if (count > 0)
+    launch([=] { std::reverse_copy(values, values + count, scratch), std::copy_n(scratch, count, values); });
+}
+
+struct Wide {
+  std::array<int64_t, 80> numbers;
+};
+struct Pair {
+  int64_t first;
+  int64_t last;
+};
+
+/// Its argument is larger than any that Warp has today, and its result takes two registers.
+EXPORT Pair wp_future_ends_device(Wide wide) { return {wide.numbers.front(), wide.numbers.back()}; }
 
 /// A native that no audited version has, with arguments and a result in every kind of place.
 EXPORT double wp_future_device(double a, int b, int c, int d, int e, int f, int g, int h, int i, int j,

@@ -7,11 +7,19 @@ from ctypes import c_bool, c_char_p, c_double, c_float, c_int, c_size_t, c_uint6
 from tests.support.paths import BUILD
 
 LIBRARY = BUILD / "tests/libstandin.so"
-LBVH, CUBQL = 2, -1
+SAH, LBVH, CUBQL = 0, 2, -1
 
 
 class ArrayStruct(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("gradient", c_void_p), ("shape", c_int * 4), ("rest", c_int * 5))
+
+
+class Wide(ctypes.Structure):
+    _fields_ = (("numbers", ctypes.c_int64 * 80),)
+
+
+class Pair(ctypes.Structure):
+    _fields_ = (("first", ctypes.c_int64), ("last", ctypes.c_int64))
 
 
 P, N = c_void_p, c_int
@@ -21,7 +29,9 @@ BINDINGS = {
     "wp_alloc_device_async": (P, [P, c_size_t, P, c_char_p]),
     "wp_free_device": (None, [P, P]),
     "wp_memcpy_h2d": (c_bool, [P, P, P, c_size_t]),
-    "wp_memcpy_d2h": (c_bool, [P, P, P, c_size_t]),
+    "wp_memcpy_d2h": (c_bool, [P, P, P, c_size_t, P]),
+    "wp_memset_device": (c_bool, [P, P, N, c_size_t, P]),
+    "wp_cuda_launch_kernel": (c_size_t, [c_uint64, P, P, N]),
     "wp_cuda_context_get_stream": (P, [P]),
     "wp_radix_sort_pairs_int_device": (None, [P, P, N, N, N, N]),
     "wp_array_scan_int_device": (c_bool, [P, P, N, N, N, N, c_bool]),
@@ -30,10 +40,15 @@ BINDINGS = {
     "wp_bsr_compress_inplace_device": (None, [N] * 5 + [c_bool, c_uint64, c_bool] + [P] * 4 + [c_bool]),
     "wp_memtile_device": (None, [P, P, P, c_size_t, c_size_t]),
     "wp_future_device": (c_double, [c_double] + [N] * 9 + [c_float]),
+    "wp_future_reverse_gpu": (None, [P, N]),
+    "wp_future_ends_device": (Pair, [Wide]),
     "wp_bvh_create_device": (c_uint64, [P, P, P, N, N, P, N]),
     "wp_bvh_rebuild_device": (None, [c_uint64]),
+    "wp_bvh_refit_device": (None, [c_uint64]),
     "wp_bvh_destroy_device": (None, [c_uint64]),
     "wp_mesh_create_device": (c_uint64, [P] + [ArrayStruct] * 3 + [N] * 4 + [P, N]),
+    "wp_mesh_refit_device": (N, [c_uint64]),
+    "wp_mesh_set_points_device": (N, [c_uint64, ArrayStruct]),
     "wp_mesh_destroy_device": (None, [c_uint64]),
     "wp_hash_grid_create_device": (c_uint64, [P, N, N, N, N]),
     "wp_hash_grid_reserve_device": (None, [c_uint64, N, N, c_bool]),
@@ -63,7 +78,7 @@ class Runtime:
 
     def read(self, address, count, code="i"):
         host = array.array(code, bytes(4 * count))
-        if not self.core.wp_memcpy_d2h(None, host.buffer_info()[0], address, 4 * count):
+        if not self.core.wp_memcpy_d2h(None, host.buffer_info()[0], address, 4 * count, None):
             raise RuntimeError("the copy from the device failed")
         return host.tolist()
 
@@ -75,8 +90,12 @@ class Runtime:
         inputs = (None, rows.address, columns.address, None, 0, False, None, None)
         self.core.wp_bsr_matrix_from_triplets_device(*shape, *inputs, offsets.address, None, sorted_columns.address)
 
-    def order(self, identity, count):
-        return self.read(self.core.standin_order(identity), count)
+    def order(self, identity, count, ids=None):
+        """Queries an object in a kernel, which gets its id, or else the array `ids`."""
+        answer = self.empty(count)
+        if self.core.wp_cuda_launch_kernel(identity, ids and ids.address, answer.address, count):
+            raise RuntimeError("the launch failed")
+        return answer.list()
 
 
 class Buffer:

@@ -1,7 +1,9 @@
 // The stand-in's trees, meshes and hash grids. Each holds its items' indices, sorted by an integer key.
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <numeric>
 
@@ -12,6 +14,7 @@ using namespace standin;
 namespace {
 
 constexpr int kCubql = -1;
+constexpr int kSah = 0;
 
 struct Array {
   int* data;
@@ -43,6 +46,14 @@ uint64_t commit(const void* id, const Object& object) {
   return reinterpret_cast<uint64_t>(id);
 }
 
+/// Warp's vectors come from `malloc`, since it has a C++ library of its own.
+using HostBuffer = std::unique_ptr<int, decltype(&std::free)>;
+HostBuffer host_buffer(size_t count) {
+  HostBuffer buffer(static_cast<int*>(std::malloc(count * sizeof(int))), &std::free);  // NOLINT(*-no-malloc)
+  if (count > 0) std::fill_n(static_cast<volatile int*>(buffer.get()), count, 0);
+  return buffer;
+}
+
 void fill_and_sort(const int* source, int* keys, int* order, int count) {
   launch([=] { std::copy_n(source, count, keys), std::iota(order, order + count, 0); });
   sort_pairs(keys, order, count);
@@ -55,32 +66,55 @@ void build_lbvh(const Object& tree) {
   launch([=] { std::ranges::for_each(scratch, [](int* buffer) { *buffer = 0; }); });
   fill_and_sort(tree.keys, scratch[1], scratch[0], tree.count);
   wp_memcpy_d2d(nullptr, tree.order, scratch[0], 4 * n, nullptr);
-  for (int* buffer : scratch) wp_free_device(nullptr, buffer);
+  for (int* buffer : scratch) free_scratch(buffer);
+}
+
+void build_on_host(Object& tree) {
+  const auto n = static_cast<size_t>(tree.count);
+  const HostBuffer keys = host_buffer(n);
+  const HostBuffer order = host_buffer(n);
+  wp_memcpy_d2h(nullptr, keys.get(), tree.keys, 4 * n, nullptr);
+  if (n == 0) std::abort();  // Warp reads a null root.
+  std::iota(order.get(), order.get() + n, 0);
+  std::sort(order.get(), order.get() + n, [&](int a, int b) { return keys.get()[a] < keys.get()[b]; });
+  for (size_t i = 0; i < 4; ++i) tree.others.at(i) = allocate<char>((i < 2 ? 16 : 4) * (2 * n - 1));
+  tree.order = allocate<int>(n);
+  wp_memcpy_h2d(nullptr, tree.order, order.get(), 4 * n);
 }
 
 void build_cubql(Object& tree) {
   const auto n = static_cast<size_t>(tree.count);
-  int* boxes = allocate<int>(6 * n);
+  int* boxes = allocate<int>(6 * n, "(native:bvh)");
   launch([boxes, tree] { std::copy_n(tree.keys, tree.count, boxes); });
   auto* state = static_cast<int*>(allocate_behind_warps_back(96 * n));
   auto* order = static_cast<int*>(allocate_behind_warps_back(4 * n));
   launch([=] {
-    *state = 0;
+    *state = static_cast<int>(n);
     std::iota(order, order + n, 0);
     std::stable_sort(order, order + n, [&](int a, int b) { return boxes[a] < boxes[b]; });
   });
+  const auto nodes = static_cast<size_t>(std::max(read_behind_warps_back(state), 0));
+  auto* built = static_cast<int*>(allocate_behind_warps_back(4 * n));
+  launch([=] { std::fill_n(built, n, 1); });
   free_behind_warps_back(state);
+  if (nodes > 0) {
+    const HostBuffer walked = host_buffer(nodes);
+    wp_memcpy_d2h(nullptr, walked.get(), built, 4 * nodes, nullptr);
+    if (*walked == 0) std::abort();  // A node of zeros is its own child, and Warp's walk never ends.
+  }
+  free_behind_warps_back(built);
   tree.others[0] = allocate<char>(80 * n);
   tree.order = allocate<int>(n);
   wp_memcpy_d2d(nullptr, tree.order, order, 4 * n, nullptr);
   free_behind_warps_back(order);
-  wp_free_device(nullptr, boxes);
+  free_scratch(boxes);
 }
 
 void build_tree(Object& tree) {
   if (tree.builder == kCubql) return build_cubql(tree);
+  if (tree.builder == kSah) return build_on_host(tree);
   const size_t nodes = 2 * static_cast<size_t>(tree.count) - 1;
-  for (size_t i = 0; i < 4; ++i) tree.others.at(i) = allocate<char>((i < 2 ? 16 : 4) * nodes);
+  for (size_t i = 0; i < 4; ++i) tree.others.at(i) = allocate<char>((i < 2 ? 16 : 4) * nodes, "(native:bvh)");
   tree.order = allocate<int>(static_cast<size_t>(tree.count));
   wp_memset_device(nullptr, tree.others[0], 0, 16 * nodes, nullptr);
   build_lbvh(tree);
@@ -91,11 +125,18 @@ void destroy(uint64_t id) {
   wp_free_device(nullptr, object.order);
   for (void* buffer : object.others) wp_free_device(nullptr, buffer);
   wp_free_device(nullptr, reinterpret_cast<void*>(id));
+  const std::scoped_lock lock(descriptors_mutex);
+  descriptors.erase(id);
 }
 
 }  // namespace
 
 EXPORT const int* standin_order(uint64_t id) { return descriptor(id).order; }
+
+/// A user's kernel that queries an object. It gets the id itself, or an array that holds it.
+EXPORT size_t wp_cuda_launch_kernel(uint64_t id, const uint64_t* ids, int* answer, int count) {
+  return launch([=] { std::copy_n(descriptor(ids != nullptr ? *ids : id).order, count, answer); });
+}
 
 EXPORT uint64_t wp_bvh_create_device(void*, const int* keys, void*, int count, int builder, void*, int) {
   Object tree{keys, count, builder};
@@ -112,6 +153,29 @@ EXPORT void wp_bvh_rebuild_device(uint64_t id) {
   commit(reinterpret_cast<void*>(id), tree);
 }
 
+EXPORT void wp_bvh_refit_device(uint64_t id) {
+  wp_memset_device(nullptr, descriptor(id).others[0], 0, 4, nullptr);
+}
+
+/// Its scan takes the place of the mean edge length's: without it, the mesh answers wrongly.
+EXPORT int wp_mesh_refit_device(uint64_t id) {
+  const Object mesh = descriptor(id);
+  launch([=] { std::fill_n(mesh.order, mesh.count, 1); });
+  scan(mesh.order, mesh.order, mesh.count);
+  launch([=] {
+    std::for_each(mesh.order, mesh.order + mesh.count, [](int& index) { --index; });
+    std::sort(mesh.order, mesh.order + mesh.count, [&](int a, int b) { return mesh.keys[a] < mesh.keys[b]; });
+  });
+  return 1;
+}
+
+EXPORT int wp_mesh_set_points_device(uint64_t id, Array points) {
+  Object mesh = descriptor(id);
+  mesh.keys = points.data;
+  wp_memcpy_h2d(nullptr, reinterpret_cast<void*>(id), &mesh, sizeof mesh);
+  return wp_mesh_refit_device(commit(reinterpret_cast<void*>(id), mesh));
+}
+
 EXPORT uint64_t wp_mesh_create_device(void*, Array points, Array, Array, int, int count, int, int builder,
                                       void*, int) {
   Object mesh{points.data, count, builder};
@@ -120,6 +184,7 @@ EXPORT uint64_t wp_mesh_create_device(void*, Array points, Array, Array, int, in
   mesh.others[5] = allocate<int>(3 * static_cast<size_t>(count));
   const Object* id = allocate<Object>(1);
   scan(lengths, lengths, count);
+  if (count == 0) launch([=] { *static_cast<volatile int*>(lengths) = 0; });
   build_tree(mesh);
   return commit(id, mesh);
 }

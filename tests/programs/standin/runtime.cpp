@@ -6,8 +6,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <list>
-#include <mutex>
 #include <string>
 #include <utility>
 
@@ -18,10 +16,14 @@ namespace {
 
 using vramguard::sim::Kernel;
 
-void run_closure(const uint64_t* parameters) { (*reinterpret_cast<std::function<void()>*>(parameters[0]))(); }
+void run_lambda(const uint64_t* parameters) {
+  reinterpret_cast<void (*)(const void*)>(parameters[0])(parameters + 1);
+}
 constexpr size_t kCode = size_t{1} << 20;
-constexpr std::array<Kernel, 3> kKernels{
-    {{"warm", run_closure, 1}, {"launch", run_closure, 1, kCode}, {"lookup", run_closure, 1, kCode, true}}};
+constexpr std::array<uint32_t, 2> kSizes{sizeof(void*), sizeof(Captured)};
+constexpr std::array<Kernel, 3> kKernels{{{"warm", run_lambda, 2, 0, false, kSizes.data()},
+                                          {"launch", run_lambda, 2, kCode, false, kSizes.data()},
+                                          {"lookup", run_lambda, 2, kCode, true, kSizes.data()}}};
 constexpr vramguard::sim::Image kImage{.kernels = kKernels};
 
 struct State {
@@ -30,8 +32,6 @@ struct State {
   CUmodule module = nullptr;
   CUfunction kernel = nullptr;
   bool pools = true;
-  std::mutex mutex;
-  std::list<std::function<void()>> closures;  // A graph may run one again at any time.
 };
 State& state() {
   static auto* const instance = new State;
@@ -77,18 +77,24 @@ void* allocate_in_order(size_t bytes) {
 
 }  // namespace
 
-void queue_kernel(std::function<void()> kernel) {
-  const void* closure = nullptr;
-  {
-    const std::scoped_lock lock(state().mutex);
-    closure = &state().closures.emplace_back(std::move(kernel));
-  }
+CUresult queue_kernel(void (*run)(const void* captured), Captured captured) {
   CUfunction function = state().kernel;
-  if (launches_before_cold-- == 0) {
-    if (!check(DRIVER(cuModuleGetFunction)(&function, state().module, cold_kernel.c_str()))) return;
+  CUresult status = CUDA_SUCCESS;
+  if (launches_before_cold-- == 0)
+    status = DRIVER(cuModuleGetFunction)(&function, state().module, cold_kernel.c_str());
+  std::array<void*, 2> parameters{static_cast<void*>(&run), captured.data()};
+  if (status == CUDA_SUCCESS)
+    status = DRIVER(cuLaunchKernel)(function, 1, 1, 1, 1, 1, 1, 0, stream(), parameters.data(), nullptr);
+  check(status);
+  return status;
+}
+
+void free_scratch(void* address) {
+  if (state().pools && !is_capturing()) {
+    free_behind_warps_back(address);
+  } else {
+    wp_free_device(nullptr, address);
   }
-  void* parameter = static_cast<void*>(&closure);
-  check(DRIVER(cuLaunchKernel)(function, 1, 1, 1, 1, 1, 1, 0, stream(), &parameter, nullptr));
 }
 
 bool sizing_call_works() { return std::exchange(last_error, CUDA_SUCCESS) == CUDA_SUCCESS; }
@@ -106,6 +112,12 @@ void* allocate_behind_warps_back(size_t bytes) {
 }
 
 void free_behind_warps_back(void* address) { check(DRIVER(cuMemFreeAsync)(on_device(address), stream())); }
+
+int read_behind_warps_back(const int* address) {
+  int value = -1;
+  check(DRIVER(cuMemcpyDtoH)(&value, on_device(address), sizeof value));
+  return value;
+}
 
 }  // namespace standin
 
@@ -174,7 +186,7 @@ bool wp_memcpy_h2d(void* /*context*/, void* to, const void* from, size_t bytes) 
   return check(DRIVER(cuMemcpyHtoDAsync)(on_device(to), from, bytes, stream()));
 }
 
-EXPORT bool wp_memcpy_d2h(void* /*context*/, void* to, const void* from, size_t bytes) {
+bool wp_memcpy_d2h(void* /*context*/, void* to, const void* from, size_t bytes, void* /*stream*/) {
   return check(DRIVER(cuMemcpyDtoH)(to, on_device(from), bytes));
 }
 

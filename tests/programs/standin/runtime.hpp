@@ -4,8 +4,10 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <cstdint>
-#include <functional>
+#include <cstring>
+#include <type_traits>
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -17,6 +19,7 @@ EXPORT bool wp_cuda_graph_pause_capture(void* context, CUstream stream, CUgraph*
 EXPORT bool wp_cuda_graph_resume_capture(void* context, CUstream stream, CUgraph graph);
 EXPORT CUstream wp_cuda_context_get_stream(void* context);
 EXPORT bool wp_memcpy_h2d(void* context, void* to, const void* from, size_t bytes);
+EXPORT bool wp_memcpy_d2h(void* context, void* to, const void* from, size_t bytes, void* stream);
 
 namespace standin {
 
@@ -25,12 +28,19 @@ T* allocate(size_t count, const char* tag = nullptr) {
   return static_cast<T*>(wp_alloc_device(nullptr, count * sizeof(T), tag));
 }
 
-/// Queues a kernel. The closure is built by `launch`, so that no destructor is pending across Warp's own
-/// calls.
-void queue_kernel(std::function<void()> kernel);
+/// Frees as Warp 1.20 frees its scratch: straight through the runtime, unless the stream is capturing.
+void free_scratch(void* address);
+
+/// A kernel is a lambda. What it captures travels as its arguments, where the guard can see it.
+using Captured = std::array<uint64_t, 32>;
+CUresult queue_kernel(void (*run)(const void* captured), Captured captured);
+
 template <class Kernel>
-void launch(const Kernel& kernel) {
-  queue_kernel(kernel);
+CUresult launch(const Kernel& kernel) {
+  static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= sizeof(Captured));
+  Captured captured{};
+  std::memcpy(captured.data(), static_cast<const void*>(&kernel), sizeof kernel);
+  return queue_kernel([](const void* own) { (*static_cast<const Kernel*>(own))(); }, captured);
 }
 
 /// As CUB's first call does, this fails once if an earlier error is still in the runtime.
@@ -41,6 +51,7 @@ bool is_capturing();
 /// Straight from the runtime, as cuBQL allocates. On failure it raises SIGINT and goes on.
 void* allocate_behind_warps_back(size_t bytes);
 void free_behind_warps_back(void* address);
+int read_behind_warps_back(const int* address);
 
 /// Sorts with scratch from the cache, or leaves the keys as they are if there is none to be had.
 void sort_pairs(int* keys, int* values, int count);

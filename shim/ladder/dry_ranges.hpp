@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "cuda/driver.hpp"
+#include "shim/ladder/captures.hpp"
+
+namespace vramguard {
+
+/// Owns the address ranges that a native gets in place of memory while it runs dry.
+///
+/// Most are freed before the native returns. One that Warp keeps, as a growing hash grid does, must be backed
+/// with device memory before any work reaches it.
+class DryRanges {
+ public:
+  struct Range {
+    CUdeviceptr address = 0;
+    size_t bytes =
+        0;  ///< Whole pages of the device. Zero if no range was to be had, and the address is a token.
+    CUdevice device = 0;
+    uint64_t owner = 0;          ///< The id of the object that kept it.
+    bool missed_upload = false;  ///< It should hold data that was dropped, so no memory can make it right.
+    bool is_backed = false;
+
+    bool holds(CUdeviceptr inside) const { return inside == address || inside - address < bytes; }
+    bool can_be_backed() const { return bytes > 0 && !missed_upload; }
+  };
+
+  DryRanges(const Driver& driver, Captures& captures) : driver_(driver), captures_(captures) {}
+
+  bool any() const { return count_.load(std::memory_order_relaxed) > 0; }
+
+  CUdeviceptr make(size_t bytes, CUdevice device);
+
+  /// Returns false for any other address. A null stream is a plain free.
+  bool release(CUdeviceptr address, CUstream stream);
+
+  /// Those without memory that `word` points into, or whose owner it names.
+  std::vector<Range> unbacked_for(uint64_t word) const;
+
+  /// Answers as the driver does.
+  CUresult back(const Range& range);
+
+  /// Changes the range that holds `inside`, if one does.
+  void change(CUdeviceptr inside, FunctionRef<void(Range&)> edit);
+
+ private:
+  bool device_is_done(CUstream stream);
+  void give_back(const Range& range);
+
+  const Driver& driver_;
+  Captures& captures_;
+  std::atomic<size_t> count_{0};  // With those that are freed, but may still be in use.
+
+  mutable std::mutex mutex_;  // Guards the rest. No driver call is made under it.
+  std::map<CUdeviceptr, Range> ranges_;
+  std::vector<Range> freed_in_use_;
+};
+
+}  // namespace vramguard

@@ -1,0 +1,84 @@
+#include "shim/warp/allocators.hpp"
+
+#include "shim/warp/graph_memory.hpp"
+#include "shim/warp/guarded_call.hpp"
+#include "shim/warp/messages.hpp"
+#include "shim/warp/objects.hpp"
+
+namespace vramguard::warp {
+namespace {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local Object* being_destroyed = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool inside_deallocator = false;
+
+/// The guarded native of this Warp that made the call, if one did.
+GuardedCall* calling_native(const Wrapper& wrapper) {
+  GuardedCall* call = GuardedCall::running();
+  return call != nullptr && &call->warp() == &wrapper.warp ? call : nullptr;
+}
+
+NativeScope::Asker asker_of(const Wrapper& wrapper, const CallFrame& frame) {
+  const Arguments arguments(wrapper.signature, frame);
+  const auto* tag = arguments.pointer<const char*>(Arg::tag);
+  if (!arguments.has(Arg::tag) || (tag != nullptr && !wrapper.warp.library.holds(tag))) tag = "unreadable";
+  return {.is_warps_allocator = true, .is_cache = tag != nullptr && is_cache_tag(tag), .tag = tag};
+}
+
+void allocate(const Wrapper& wrapper, CallFrame& frame) {
+  if (!config().settings.spill || !allocate_for_graph(wrapper, frame)) wrapper.forward(frame);
+}
+
+void allocate_for_warp(const Wrapper& wrapper, CallFrame& frame) {
+  const Override allocating(this_thread.allocating_for, &wrapper.warp.library);
+  allocate(wrapper, frame);
+  if (frame.result == 0) wrapper.warp.absorb_stale_error();
+}
+
+// Warp's own exception would say no more than that it failed.
+void allocate_array(const Wrapper& wrapper, CallFrame& frame) {
+  failure_awaits_python = false;
+  std::optional<Shortfall> shortfall;
+  {
+    const Override listening(this_thread.array_shortfall, &shortfall);
+    allocate_for_warp(wrapper, frame);
+  }
+  if (!shortfall) return;
+  set_failure(report_failure(ladder(), wrapper.name, *shortfall, nullptr));
+  failure_awaits_python = true;
+}
+
+}  // namespace
+
+void run_allocator(Wrapper& wrapper, CallFrame& frame) {
+  if (this_thread.allocating_for != nullptr) {  // One allocator calling another.
+    allocate(wrapper, frame);
+  } else if (GuardedCall* call = calling_native(wrapper)) {
+    const Override asking(call->asker, asker_of(wrapper, frame));
+    allocate_for_warp(wrapper, frame);
+  } else if (wrapper.raises_in_python.load(std::memory_order_relaxed)) {
+    allocate_array(wrapper, frame);
+  } else {
+    allocate_for_warp(wrapper, frame);
+  }
+}
+
+void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
+  const auto address = static_cast<CUdeviceptr>(Arguments(wrapper.signature, frame)[Arg::address]);
+  if (!inside_deallocator) {
+    if (being_destroyed != nullptr && std::erase(being_destroyed->lost_buffers, address) > 0) return;
+    if (GuardedCall* call = calling_native(wrapper); call != nullptr && !call->may_free(address)) return;
+    if (config().settings.spill && free_for_graph(address)) return;
+  }
+  const Override inside(inside_deallocator, true);
+  wrapper.forward(frame);
+}
+
+void run_destructor(Wrapper& wrapper, CallFrame& frame) {
+  const uint64_t id = frame.integers[0];
+  Object object = objects().take(id);
+  if (Ladder* own = ladder_if_made(); own != nullptr && own->quarantine.any()) own->quarantine.remove(id);
+  const Override destroying(being_destroyed, &object);
+  wrapper.forward(frame);
+}
+
+}  // namespace vramguard::warp

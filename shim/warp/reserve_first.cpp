@@ -1,0 +1,115 @@
+#include "shim/warp/reserve_first.hpp"
+
+#include "common/hash.hpp"
+#include "cuda/scopes.hpp"
+#include "shim/thread_state.hpp"
+#include "shim/warp/rehearsal.hpp"
+
+namespace vramguard::warp {
+
+bool ReserveFirst::hold(const CallFrame& frame, const Object& object) {
+  const NeedsOf needs_of = wrapper_.function.needs;
+  if (needs_of == nullptr && !wrapper_.works_in_place) return true;
+  needs_ = needs_of != nullptr ? needs_of(Arguments(wrapper_.signature, frame), object)
+                               : Needs{.spare = guess_spare(frame)};
+  context_ = object.context;
+  if (context_ == nullptr || wrapper_.warp.stream_of == nullptr ||
+      (needs_.buffers.empty() && needs_.spare == 0 && needs_.growth == 0))
+    return true;
+
+  const InContext current(ladder_.driver, context_);
+  CUstream stream = wrapper_.warp.stream_of(context_);
+  if (stream == nullptr) stream = CU_STREAM_LEGACY;
+  std::optional<RelaxedCapture> relaxed;
+  if (ladder_.captures.any()) {
+    was_captured_ = ladder_.driver.is_capturing(stream);
+    if (was_captured_) return true;  // A reservation would add nodes, and prove nothing.
+    relaxed.emplace(ladder_.driver);
+  }
+  const bool pooled = ladder_.driver.attribute(ladder_.locator.device_of(nullptr),
+                                               CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
+  native_.reservation.kind = pooled ? Kind::pool : Kind::plain;
+  native_.reservation.stream = pooled ? stream : nullptr;
+  // No loan makes room for kernels, and it is better to refuse the call than to have one fail to load.
+  if (kernels_may_find_no_room())
+    native_.why_not_lend = "its kernels have yet to be loaded, and the device has no room for them";
+  if (!wrapper_.warp.is_audited || needs_of == nullptr) {
+    hold_guessed();
+  } else if (!hold_audited()) {
+    return false;
+  }
+  if (kernels_may_find_no_room()) miniature_ = take(needs_.miniature.bytes, native_.shortfall).address;
+  return !native_.shortfall;
+}
+
+// CUB's scratch for a pass over an array is a small share of that array.
+size_t ReserveFirst::guess_spare(const CallFrame& frame) const {
+  size_t largest = 0;
+  for (const uint64_t pointer : wrapper_.signature.pointers_in(frame))
+    largest = std::max(largest, ladder_.accounts.table.find(pointer).value_or(Allocation{}).bytes);
+  return largest / 32 + 64 * kKiB;
+}
+
+bool ReserveFirst::hold_audited() {
+  std::optional<Shortfall>& refusal = native_.shortfall;
+  if (needs_.growth >
+      0) {  // The native frees its old buffers first, so there is only a trial of the difference.
+    const Override not_used(native_.borrowed, native_.borrowed);
+    if (const auto trial = take(needs_.growth, refusal); trial.address != 0)
+      ladder_.release(trial.address, native_.reservation.stream);
+  }
+  for (const size_t bytes : needs_.buffers) {
+    if (!refusal) native_.reservation.add(take(bytes, refusal));
+  }
+  if (!refusal) hold_spare(refusal);
+  return !refusal;
+}
+
+void ReserveFirst::hold_guessed() {
+  std::optional<Shortfall> ignored;
+  {
+    const Override may_go_unused(native_.why_not_lend, "the size is a guess");
+    for (const size_t bytes : needs_.buffers) {
+      if (!ignored) native_.reservation.add(take(bytes, ignored));
+    }
+  }
+  hold_spare(ignored);
+}
+
+void ReserveFirst::hold_spare(std::optional<Shortfall>& refusal) {
+  const Override not_used_yet(native_.borrowed, native_.borrowed);
+  if (needs_.spare > 0) native_.reservation.set_spare(take(needs_.spare, refusal));
+}
+
+[[gnu::noinline]] Reservation::Buffer ReserveFirst::take(size_t bytes, std::optional<Shortfall>& refusal) {
+  return ladder_.hold({.bytes = bytes,
+                       .kind = native_.reservation.kind,
+                       .stream = native_.reservation.stream,
+                       .caller = VRAMGUARD_CALLER(),
+                       .library = &wrapper_.warp.library,
+                       .substitutable = true},
+                      native_, refusal);
+}
+
+// Each context loads kernels for itself.
+uint64_t ReserveFirst::kernels() const {
+  return mix(needs_.miniature.kernels, reinterpret_cast<uintptr_t>(context_));
+}
+
+// Asking the driver what is free takes microseconds, which only a first call should pay.
+bool ReserveFirst::kernels_may_find_no_room() const {
+  return needs_.miniature.bytes > 0 && wrapper_.place_of(kernels()).load() != kernels() &&
+         Rehearsal::is_called_for(ladder_.driver);
+}
+
+void ReserveFirst::finish(bool succeeded) {
+  Reservation& reservation = native_.reservation;
+  const auto let_go = [&](CUdeviceptr address) { ladder_.release(address, reservation.stream); };
+  const size_t unused = reservation.release_planned(let_go);
+  reservation.release_spare(let_go);
+  if (!succeeded) return;
+  if (needs_.miniature.bytes > 0 && !was_captured_) wrapper_.place_of(kernels()).store(kernels());
+  for (size_t i = 0; i < unused; ++i) ladder_.stats.count(Stat::unused);
+}
+
+}  // namespace vramguard::warp
