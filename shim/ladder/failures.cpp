@@ -25,10 +25,11 @@ void Ladder::fail(Shortfall shortfall) {
     return;
   }
   // The guard makes the report, once it has cleaned up.
+  const bool is_launch = shortfall.driver_call != nullptr && std::string_view(shortfall.driver_call).starts_with("cuLaunch");
+  if (shortfall.driver_call != nullptr && !is_launch) native->lookup_failed = true;
   if (native->is_dry) return;  // It only follows from the first failure.
   native->run_dry();
-  if (shortfall.driver_call != nullptr && std::string_view(shortfall.driver_call).starts_with("cuLaunch"))
-    --native->work_queued;
+  if (is_launch) --native->work_queued;
   for (const auto& buffer : native->taken) shortfall.bytes += buffer.bytes;
   if (!native->shortfall) native->shortfall = std::move(shortfall);
 }

@@ -63,6 +63,9 @@ class Ladder {
   /// For a call that has just run out of memory.
   CUresult retry(const Call& call, Forward forward);
 
+  /// For one that is sure to, and so is not made.
+  void fail_call(const Call& call) { fail_call(call, 0, false); }
+
   // graph_admission.cpp
 
   void graph_was_instantiated(Caller caller, CUgraphExec executable, CUgraph graph);

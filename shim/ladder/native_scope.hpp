@@ -40,6 +40,7 @@ struct NativeScope {
   /// kernels, copies and fills are dropped. So it returns by its usual path, and frees what it took.
   bool is_dry = false;
   uint32_t work_queued = 0;  ///< Kernels, copies and fills that the driver took.
+  bool lookup_failed = false;  ///< A kernel that it asked about, without launching it, found no room.
   uint64_t borrowed = 0;
   uint64_t impossible_bytes = 0;  ///< A request that no machine could meet.
   const char* why_not_lend = nullptr;

@@ -22,7 +22,8 @@ class Quarantine {
     const Library* warp = nullptr;
     std::string message;
     std::vector<std::string> failed_natives;
-    bool was_captured = false;
+    bool was_captured = false;  ///< A captured build is then enough to lift it.
+    bool stops_graphs = true;
 
     bool is_object() const { return array_bytes == 0; }
     bool is_reached_by(uint64_t word) const { return word == address || word - address < array_bytes; }

@@ -50,16 +50,19 @@ void allocate_array(const Wrapper& wrapper, CallFrame& frame) {
 }  // namespace
 
 void run_allocator(Wrapper& wrapper, CallFrame& frame) {
-  if (this_thread.allocating_for != nullptr) {  // One allocator calling another.
-    allocate(wrapper, frame);
-  } else if (GuardedCall* call = calling_native(wrapper)) {
+  if (this_thread.allocating_for != nullptr) return allocate(wrapper, frame);  // One allocator calling another.
+  if (GuardedCall* call = calling_native(wrapper)) {
     const Override asking(call->asker, asker_of(wrapper, frame));
-    allocate_for_warp(wrapper, frame);
-  } else if (wrapper.raises_in_python.load(std::memory_order_relaxed)) {
+    return allocate_for_warp(wrapper, frame);
+  }
+  if (wrapper.raises_in_python.load(std::memory_order_relaxed)) {
     allocate_array(wrapper, frame);
   } else {
     allocate_for_warp(wrapper, frame);
   }
+  // The program's first array is the earliest sign that Warp uses the device, and the likeliest time for room.
+  if (Ladder* own = ladder_if_made(); own != nullptr && frame.result != 0 && !this_thread.inside_hook)
+    wrapper.warp.cub.ensure(*own, Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context));
 }
 
 void run_deallocator(Wrapper& wrapper, CallFrame& frame) {

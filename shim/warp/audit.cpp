@@ -33,24 +33,28 @@ constexpr auto kVersion118 = std::to_array<Function>({
     {"wp_hash_grid_reserve_device", "l i i:count b:groups", needs::hash_grid_growth},
     {"wp_hash_grid_update_device", "l i d p:points p:groups", needs::hash_grid_growth},
 
-    {"wp_alloc_device", "p l:size p:tag"},
-    {"wp_alloc_device_default", "p l:size p:tag"},
+    {"wp_alloc_device", "p:context l:size p:tag"},
+    {"wp_alloc_device_default", "p:context l:size p:tag"},
     {"wp_alloc_device_async", "p:context l:size p:stream p:tag"},
-    {"wp_alloc_device_managed", "p l:size p:tag"},
+    {"wp_alloc_device_managed", "p:context l:size p:tag"},
     {"wp_free_device", "p p:address"},
     {"wp_free_device_default", "p p:address"},
     {"wp_free_device_async", "p p:address p"},
     {"wp_memcpy_d2h", "p p:address p l:size p"},
     {"wp_cuda_context_get_stream", "p"},
+    {"wp_array_sum_float_device", "l l i i i"},
 });
 
 // Each later version lists only what it changes or adds.
 constexpr auto kVersion119 = std::to_array<Function>({
     {"wp_bsr_compress_inplace_device", "i:rows i i:block i:scalar i i:count b l b:compact p:offsets p:row_counts p:indices p:values b:with_values", needs::compress},
 });
+constexpr auto kVersion120 = std::to_array<Function>({
+    {"wp_array_scan_int_device_temp_storage_size", "p i p"},
+});
 // clang-format on
 
-constexpr auto kChanges = std::to_array<std::span<const Function>>({kVersion118, kVersion119, {}});
+constexpr auto kChanges = std::to_array<std::span<const Function>>({kVersion118, kVersion119, kVersion120});
 static_assert(kChanges.size() == kAuditedWarps.size());
 
 }  // namespace

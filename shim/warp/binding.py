@@ -29,8 +29,16 @@ _LETTERS = {
 _ARRAY_STRUCT_BYTES = 56
 _FEWEST_REGISTERS = 6
 
-# In the order of Failure::Cause, after the lack of memory.
-_OTHER_ERRORS = {1: ValueError, 2: RuntimeError}
+
+class BadArgumentError(ValueError, RuntimeError):
+    """Warp raises RuntimeError for the bad arguments that it does notice."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ValueError, self.args  # No other process has this class.
+
+
+# By Failure::Cause, whose first is the lack of memory.
+_OTHER_ERRORS = {1: BadArgumentError, 2: RuntimeError}
 
 
 def find_bindings() -> bytes | None:

@@ -50,11 +50,12 @@ bool refuses_graph(const Wrapper& wrapper, CallFrame& frame) {
   Ladder* own = ladder_if_made();
   if (own == nullptr || !own->quarantine.any()) return false;
   const auto marks = own->quarantine.marks();
-  if (marks.empty()) return false;
+  const auto mark = std::ranges::find_if(marks, &Quarantine::Mark::stops_graphs);
+  if (mark == marks.end()) return false;
   frame.result = 0;
   set_failure(
       {Failure::Cause::half_built_object, wrapper.name,
-       "The graph was refused, since it may use what a failure left behind. " + marks.front().message});
+       "The graph was refused, since it may use what a failure left behind. " + mark->message});
   deliver_failure(wrapper);
   return true;
 }

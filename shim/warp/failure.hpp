@@ -22,7 +22,7 @@ const Failure* last_failure() noexcept;
 void set_failure(Failure failure);
 void clear_failure() noexcept;
 
-/// Set while the latest failure has yet to be raised by the `errcheck` that ctypes is about to call.
+/// Set when the `errcheck` that ctypes is about to call has work to do: a failure to raise, or a new mark to watch.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool failure_awaits_python = false;
 
 }  // namespace vramguard::warp

@@ -12,6 +12,9 @@ namespace vramguard::warp {
 namespace {
 
 constexpr const char* kEmpty = "It has no triangles or boxes to build from, and needs at least one.";
+constexpr const char* kNoPoints = "It has no points to build from, and needs at least one.";
+constexpr const char* kSpoiled =
+    "Warp's first sort or scan on this device found no room for its code, and none can work until the process ends.";
 constexpr const char* kHalfBuilt =
     "The object is half built, and using it raises until it has been built again or deleted.";
 constexpr const char* kHalfRewritten =
@@ -42,11 +45,12 @@ GuardedCall::GuardedCall(Ladder& ladder, Wrapper& wrapper, CallFrame& frame)
 }
 
 void GuardedCall::run() {
-  if (reserved_.hold(frame_, object_)) {
+  if (cub_can_run() && reserved_.hold(frame_, object_)) {
     const Override running(this_thread.native, this);
     if (reserved_.needs().is_empty) screens_work.store(true);
     rehearse();
     if (!is_dry) enter(frame_);
+    if (!is_dry && reserved_.needs().has_no_points) check_volume_of_no_points();
     if (is_dry) clean_up();
   }
   const bool succeeded = entered_ && !is_dry;
@@ -55,6 +59,32 @@ void GuardedCall::run() {
   if (!succeeded) return report();
   if (has_launched && object_id_ != 0) lift_mark();
   if (borrowed > 0) announce_loan(wrapper_, *this);
+}
+
+bool GuardedCall::cub_can_run() {
+  const CubStart::State state = wrapper_.warp.cub.ensure(ladder_, object_.context);
+  if (state == CubStart::State::spoiled) stop(Failure::Cause::half_built_object, kSpoiled);
+  if (state == CubStart::State::no_room) {
+    const InContext current(ladder_.driver, object_.context);
+    const Override running(this_thread.native, this);
+    ladder_.fail_call({"cuKernelGetFunction", VRAMGUARD_CALLER()});
+  }
+  return !is_dry;
+}
+
+// Unless it has a status to set, Warp takes no points for a reason to do nothing, and does not say so.
+void GuardedCall::check_volume_of_no_points() {
+  if (!has_made_object()) {
+    if (object_id_ == 0 || work_queued == 0) stop(Failure::Cause::bad_argument, kNoPoints);
+  } else if (work_queued == 0) {
+    ladder_.quarantine.add({.address = frame_.result,
+                            .warp = &wrapper_.warp.library,
+                            .message = "The volume was made from no points, and holds no grid until it is rebuilt.",
+                            .was_captured = true,
+                            .stops_graphs = false});
+    screens_work.store(true);
+    failure_awaits_python = wrapper_.raises_in_python;
+  }
 }
 
 void GuardedCall::rehearse() {
@@ -122,6 +152,7 @@ bool GuardedCall::has_made_object() const {
 }
 
 void GuardedCall::clean_up() {
+  if (lookup_failed && shortfall) wrapper_.warp.cub.note_failed_lookup(shortfall->device);
   {
     const InContext current(ladder_.driver, shortfall ? shortfall->context
                                             : left_   ? nullptr

@@ -53,6 +53,8 @@ class GuardedCall : public NativeScope {
   bool is_about_same_kind(const Wrapper& other) const { return other.destructor == wrapper_.destructor; }
 
  private:
+  bool cub_can_run();
+  void check_volume_of_no_points();
   void rehearse();
   void enter(CallFrame& frame);
   bool has_made_object() const;

@@ -42,8 +42,8 @@ void add_tree(Needs& needs, size_t n, int64_t builder) {
 }
 
 Needs volume_keys(size_t n, bool of_voxels) {
+  if (n == 0) return {.has_no_points = true};
   Needs needs;
-  if (n == 0) return needs;
   needs.buffers.assign(of_voxels ? 7 : 6, 8 * n);
   add(needs, {4 * n});
   return needs;
@@ -121,15 +121,17 @@ Needs voxel_volume(const Arguments& arguments, const Object& /*object*/) {
 }
 
 Needs tile_rebuild(const Arguments& arguments, const Object& object) {
-  Needs needs = volume_keys(object.leaves > 0 ? positive(arguments[Arg::count]) : 0, false);
+  if (object.leaves <= 0) return {};
+  Needs needs = volume_keys(positive(arguments[Arg::count]), false);
   needs.writes_last = true;
   return needs;
 }
 
 Needs voxel_rebuild(const Arguments& arguments, const Object& object) {
   const size_t leaves = positive(object.leaves);
-  if (leaves == 0 || arguments[Arg::count] <= 0) return {};
+  if (leaves == 0) return {};
   Needs needs = volume_keys(positive(arguments[Arg::count]), true);
+  if (needs.has_no_points) return needs;
   add(needs, {4 * leaves, 8 * leaves});
   needs.spare = scan_scratch(leaves);
   needs.writes_last = true;

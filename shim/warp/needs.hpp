@@ -52,6 +52,7 @@ struct Needs {
 
   /// It was given nothing to build from. Warp's builders then read out of bounds, on the device or the host.
   bool is_empty = false;
+  bool has_no_points = false;  ///< The same for a volume, which Warp then leaves as it was.
 
   /// For a native that cannot simply be called again after it has begun.
   Miniature miniature;

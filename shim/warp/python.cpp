@@ -140,17 +140,19 @@ bool has_emptied_caches(const Api& api, Object* globals, const Failure& failure)
 Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexcept {
   const Api& api = *known_api.peek();
   if (count != 3) return api.Py_BuildValue("");
-  if (!std::exchange(failure_awaits_python, false)) {
+  const auto as_usual = [&] {
     api.Py_IncRef(arguments[2]);
     return arguments[2];
-  }
+  };
+  if (!std::exchange(failure_awaits_python, false)) return as_usual();
   try {
-    const Failure failure = *last_failure();  // Any Python that runs from here on may call another native.
-    if (has_emptied_caches(api, globals, failure))
-      return api.PyObject_Call(arguments[1], arguments[2], nullptr);
+    // Any Python that runs from here on may call another native.
+    const auto failure = last_failure() != nullptr ? std::optional(*last_failure()) : std::nullopt;
     if (ladder().quarantine.any() && ask(api, globals, "check_launches", "O", arguments[1]))
       launches_are_checked.store(true);
-    raise_failure(api, globals, failure);
+    if (!failure) return as_usual();
+    if (has_emptied_caches(api, globals, *failure)) return api.PyObject_Call(arguments[1], arguments[2], nullptr);
+    raise_failure(api, globals, *failure);
   } catch (const std::bad_alloc&) {
     api.PyErr_NoMemory();
   }
@@ -173,12 +175,8 @@ void read_declarations(const Api& api, WarpLibrary& warp, Object* globals) {
   }
   for (const Function& function : audited_functions(warp.version)) {
     const auto declared = declaration_of(function.name);
-    if (!declared || function_declared_as(function.name, types_in(*declared))) continue;
-    if (role_of(function.name) != Role::native) {
+    if (declared && !function_declared_as(function.name, types_in(*declared)))
       warp.do_without(function.name, "has new arguments");
-    } else {
-      config().log.info(formatted("{} has new arguments, so it is not reserved for", function.name));
-    }
   }
 }
 

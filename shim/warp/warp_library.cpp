@@ -16,6 +16,9 @@
 namespace vramguard::warp {
 namespace {
 
+constexpr const char* kSizeScan = "wp_array_scan_int_device_temp_storage_size";
+constexpr const char* kSum = "wp_array_sum_float_device";
+
 /// Warp has one switch for printing errors. The first thread to absorb turns it off, and the last restores
 /// it.
 struct Silence {
@@ -38,6 +41,8 @@ WarpLibrary::WarpLibrary(void* handle, const Library& library) : handle(handle),
   bind(prints_errors_, "wp_is_error_output_enabled");
   bind(print_errors_, "wp_set_error_output_enabled");
   bind(free_device, "wp_free_device");
+  bind(cub.size_scan, kSizeScan);
+  bind(cub.sum, kSum);
   bind(stream_of, "wp_cuda_context_get_stream");
 
   has_cuda_ = free_device != nullptr && bind(cuda_is_enabled, "wp_is_cuda_enabled") && cuda_is_enabled() != 0;
@@ -52,15 +57,23 @@ void* WarpLibrary::symbol(const char* name) const {
 }
 
 void WarpLibrary::do_without(std::string_view function, std::string_view why) {
-  std::string loss = "no call is refused before entry";
-  if (role_of(function) == Role::none) {
+  const char* and_spill = config().settings.spill ? ", and what graphs allocate may not spill" : "";
+  std::string loss;
+  if (function == kSizeScan || function == kSum) {
+    if (function == kSizeScan) cub.size_scan = nullptr;
+    if (function == kSum) cub.sum = nullptr;
+    if (cub.size_scan != nullptr || cub.sum != nullptr) return;
+    loss = "if the first sort or scan finds no room for its code, all later natives raise";
+  } else if (role_of(function) == Role::native) {
+    return config().log.info(formatted("{} {}, so it is not reserved for", function, why));
+  } else if (role_of(function) == Role::none) {
     stream_of = nullptr;
     if (!config().settings.spill) return;  // The later layers give the same outcome.
+    loss = formatted("no call is refused before entry{}", and_spill);
   } else {
     is_audited = shows_its_allocations = false;
-    loss = "a native that can neither allocate nor borrow may leak, and a cuBQL build may then hang";
+    loss = formatted("a native that can neither allocate nor borrow may leak, and a cuBQL build may then hang{}", and_spill);
   }
-  if (config().settings.spill) loss += ", and what graphs allocate may not spill";
   if (!has_warned_.exchange(true))
     config().log.warn(formatted("in Warp {}, {} {}. So {}.", printable(version), function, why, loss));
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "planner/table/libraries.hpp"
+#include "shim/warp/cub_start.hpp"
 
 namespace vramguard::warp {
 
@@ -41,6 +42,7 @@ struct WarpLibrary {
 
   void (*free_device)(void* context, void* address);
   CUstream (*stream_of)(CUcontext context);  ///< Null if it is not known how to ask.
+  CubStart cub;
 
  private:
   bool has_cuda_ = false;

@@ -115,6 +115,28 @@ def test_a_compress_whose_kernels_find_no_room_can_be_called_again(version, reco
     assert all(one.get("state", "intact") == "intact" for one in done.value.values())
 
 
+@pytest.mark.parametrize("table", ["on", "off"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_first_scan_that_finds_no_room_does_not_spoil_the_later_ones(version, table):
+    """CUB keeps the outcome of its first call for good."""
+    names = ["ScanInt", "SortInt", "Triplets", "Voxels"]
+    seen = call(first_uses, names, warp=version, warp_table=table).value
+    assert [name for name in names if not seen.get(name, {}).get("right")] == []
+
+
+def scan_again_with_room():
+    bench, cases = load()
+    case = cases["SumFloat"](bench)
+    with around_native(bench.core, case.native, Ballast):
+        shim.error_of(case.call)
+    bench.core.wp_cuda_context_check(None)
+    return shim.error_of(case.call) is None and bool(case.is_right())
+
+
+def test_without_the_guard_it_does():
+    assert [call(scan_again_with_room, warp=MAIN, guard=guard).value for guard in ("on", "off")] == [True, False]
+
+
 def levels_completed(name, count):
     """Leaves less and less free as the native begins, and prints each level, in MiB, until one fails."""
     bench, cases = load()

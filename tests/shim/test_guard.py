@@ -4,6 +4,7 @@ import ctypes
 
 import pytest
 
+from tests.programs.standin.binding import BINDINGS
 from tests.shim.standin_cases import CASES, Bench, order_of, shuffled
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
@@ -197,6 +198,38 @@ def test_a_kernel_that_cannot_be_loaded_raises(name, launches, when):
     sim = "l4:1024.5MiB"  # The ballast leaves the odd half, and the kernel needs 1 MiB.
     assert call(kernel_without_room, name, launches, when, sim=sim).value == "raised"
     assert call(kernel_without_room, name, launches, when, sim=sim, guard="off").value in ("wrong", "lost")
+
+
+def first_scan_on_a_full_device(when_full, declares_a_way_to_start=True):
+    if not declares_a_way_to_start:
+        BINDINGS["wp_array_scan_int_device_temp_storage_size"][1].append(ctypes.c_int)
+    warp = Bench()
+    if when_full == "from the start":  # The pool has room for arrays, and the device none for code.
+        driver.call("cuMemAllocAsync", ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(1), None)
+        ballast, case = Ballast(leave=1), CASES["Sum"](warp)
+    else:
+        case, ballast = CASES["Sum"](warp), Ballast(leave=1)
+    first = shim.error_of(case.call)
+    ballast.release()
+    warp.core.wp_cuda_context_check(None)
+    case.output.assign([0])
+    again = shim.error_of(case.call)
+    return [first and type(first).__name__, str(again) if again else case.is_right()]
+
+
+def test_cub_never_keeps_a_first_failure():
+    how = {"sim": "l4:1024.5MiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "1"}}
+    assert call(first_scan_on_a_full_device, "later", **how).value == [None, True]
+    assert call(first_scan_on_a_full_device, "from the start", **how).value == ["NativeMemoryError", True]
+    assert call(first_scan_on_a_full_device, "later", guard="off", **how).value == [None, False]
+
+
+def test_where_cub_cannot_be_started_early_its_failure_is_never_silent():
+    how = {"sim": "l4:1024.5MiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "1"}}
+    done = call(first_scan_on_a_full_device, "later", False, **how)
+    assert done.value[0] == "NativeMemoryError"
+    assert "none can work until the process ends" in done.value[1]
+    assert "if the first sort or scan finds no room for its code, all later natives raise" in done.stderr
 
 
 def compress_on_a_full_device_twice():

@@ -117,7 +117,7 @@ def build_from_nothing(name, builder):
 )
 def test_a_builder_with_nothing_in_it_is_a_bad_argument(name, builder, table, cause):
     kind, message, *after = call(build_from_nothing, name, builder, sim=HOW["sim"], warp_table=table).value
-    assert (kind, after) == ("ValueError", [0, 0])
+    assert (kind, after) == ("BadArgumentError", [0, 0])
     assert cause in message
     bare = attempt(build_from_nothing, name, builder, sim=HOW["sim"], guard="off")
     assert bare.value is None or bare.value[2] != 0

@@ -117,8 +117,9 @@ def volume(n, by, rebuildable=False):
 
 
 def volume_rebuild(n):
-    elsewhere = wp.full(1, wp.vec3i(64), dtype=wp.vec3i)
-    made = wp.Volume.allocate_by_voxels(elsewhere, 1.0, max_active_voxels=16, max_leaf_nodes=16, **CAPACITY)
+    """From the other count, so that a rebuild that does nothing is wrong."""
+    before = wp.zeros(1 - n, dtype=wp.vec3i)
+    made = wp.Volume.allocate_by_voxels(before, 1.0, max_active_voxels=16, max_leaf_nodes=16, **CAPACITY)
     made.rebuild(wp.zeros(n, dtype=wp.vec3i))
     return _holds_origin(made) == (n == 1)
 

@@ -79,6 +79,11 @@ EXPORT bool wp_array_scan_int_device(const int* input, int* output, int count, i
   return scan(input, output, count);
 }
 
+EXPORT bool wp_array_scan_int_device_temp_storage_size(void*, int, size_t* bytes) {
+  *bytes = 700;
+  return sizing_call_works();
+}
+
 EXPORT void wp_array_sum_float_device(const float* input, float* output, int count, int, int) {
   with_unchecked_scratch(900, [=] { *output = std::accumulate(input, input + count, 0.0F); });
 }

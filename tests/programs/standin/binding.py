@@ -35,6 +35,7 @@ BINDINGS = {
     "wp_cuda_context_get_stream": (P, [P]),
     "wp_radix_sort_pairs_int_device": (None, [P, P, N, N, N, N]),
     "wp_array_scan_int_device": (c_bool, [P, P, N, N, N, N, c_bool]),
+    "wp_array_scan_int_device_temp_storage_size": (c_bool, [P, N, P]),
     "wp_array_sum_float_device": (None, [P, P, N, N, N]),
     "wp_bsr_matrix_from_triplets_device": (None, [N] * 5 + [P] * 4 + [c_uint64, c_bool] + [P] * 5),
     "wp_bsr_compress_inplace_device": (None, [N] * 5 + [c_bool, c_uint64, c_bool] + [P] * 4 + [c_bool]),

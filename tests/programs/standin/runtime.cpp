@@ -97,7 +97,14 @@ void free_scratch(void* address) {
   }
 }
 
-bool sizing_call_works() { return std::exchange(last_error, CUDA_SUCCESS) == CUDA_SUCCESS; }
+bool sizing_call_works() {
+  static const bool first_call_worked = [] {
+    CUfunction unused = nullptr;
+    return std::getenv("STANDIN_CUB_NEEDS_ROOM") == nullptr ||
+           check(DRIVER(cuModuleGetFunction)(&unused, state().module, "lookup"));
+  }();
+  return std::exchange(last_error, CUDA_SUCCESS) == CUDA_SUCCESS && first_call_worked;
+}
 
 bool is_capturing() {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -43,7 +43,8 @@ CUresult launch(const Kernel& kernel) {
   return queue_kernel([](const void* own) { (*static_cast<const Kernel*>(own))(); }, captured);
 }
 
-/// As CUB's first call does, this fails once if an earlier error is still in the runtime.
+/// As CUB's first call does, this fails once if an earlier error is still in the runtime. With
+/// STANDIN_CUB_NEEDS_ROOM, the very first needs 1 MiB for code, and all fail for good if it did.
 bool sizing_call_works();
 
 bool is_capturing();

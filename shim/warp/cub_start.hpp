@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "cuda/driver.hpp"
+
+namespace vramguard {
+class Ladder;
+}
+
+namespace vramguard::warp {
+
+/// Gets CUB, inside one Warp, past its first call on each device while there is room.
+///
+/// That call loads a kernel to learn what it was compiled for, and CUB keeps the answer for good, an error too. After
+/// such an error every sort, scan and sparse native does nothing and reports nothing, however much is free.
+class CubStart {
+ public:
+  enum class State : uint8_t { pending, started, spoiled, no_room };
+
+  /// Warp's functions that can make that call with nothing to work on. Either will do.
+  bool (*size_scan)(void* context, int count, size_t* bytes) = nullptr;
+  void (*sum)(uint64_t input, uint64_t output, int count, int stride, int components) = nullptr;
+
+  /// Starts it if that is still to do. A null context is the current one.
+  State ensure(Ladder& ladder, CUcontext context) {
+    if (context != nullptr && context == started_in_.load(std::memory_order_relaxed)) return State::started;
+    return start(ladder, context);
+  }
+
+  /// A native has failed to load a kernel that it was not launching. That may have been the first call.
+  void note_failed_lookup(CUdevice device);
+
+ private:
+  State start(Ladder& ladder, CUcontext context);
+  std::atomic<State>& state_of(CUdevice device) { return states_.at(static_cast<size_t>(device) % kMostDevices); }
+
+  std::atomic<CUcontext> started_in_{nullptr};
+  std::array<std::atomic<State>, kMostDevices> states_{};
+};
+
+}  // namespace vramguard::warp
