@@ -1,6 +1,7 @@
 #include "common/files.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -16,6 +17,21 @@ namespace vramguard {
 Error file_error(std::string_view what, const std::string& path) {
   const std::string cause = std::strerror(errno);
   return {std::string(what) + " '" + printable(path) + "': " + cause};
+}
+
+int write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, bytes.data(), bytes.size()));
+    if (written > 0) {
+      bytes.remove_prefix(static_cast<size_t>(written));
+    } else if (written < 0 && errno == EAGAIN) {
+      pollfd room{.fd = descriptor, .events = POLLOUT, .revents = 0};
+      poll(&room, 1, -1);
+    } else {
+      return written < 0 ? errno : ENOSPC;
+    }
+  }
+  return 0;
 }
 
 std::optional<Error> make_folders(const std::string& path) {
@@ -37,12 +53,7 @@ bool sync_folder_of(const std::string& path) {
 std::optional<Error> replace_file(const std::string& path, std::string_view content) {
   const std::string draft = path + ".new";
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  bool is_good = file.get() >= 0;
-  while (is_good && !content.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(file.get(), content.data(), content.size()));
-    is_good = written > 0;
-    if (is_good) content.remove_prefix(static_cast<size_t>(written));
-  }
+  const bool is_good = file.get() >= 0 && write_all(file.get(), content) == 0;
   if (is_good && fdatasync(file.get()) == 0 && std::rename(draft.c_str(), path.c_str()) == 0 &&
       sync_folder_of(path))
     return std::nullopt;

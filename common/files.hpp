@@ -14,6 +14,9 @@ namespace vramguard {
 /// `what 'path': ` and the cause that `errno` has.
 Error file_error(std::string_view what, const std::string& path);
 
+/// Waits for room if the descriptor does not block. Returns 0, or the cause as `errno` would have it.
+int write_all(int descriptor, std::string_view bytes);
+
 /// The folder and all above it. New ones are private to the user.
 std::optional<Error> make_folders(const std::string& path);
 

@@ -1,7 +1,6 @@
 #include "common/output_file.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -40,7 +39,18 @@ std::string draft_beside(const std::string& path) {
 
 }  // namespace
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)), target_(path_) {
+bool would_replace_other_kind(const std::string& path, const OutputKind& kind) {
+  struct stat old{};
+  if (kind.recognizes == nullptr || stat(path.c_str(), &old) != 0) return false;
+  if (!S_ISREG(old.st_mode) || old.st_size == 0 || stream_that_is(old) >= 0) return false;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 4 * kKiB> start{};
+  const ssize_t size = file.get() < 0 ? -1 : read(file.get(), start.data(), start.size());
+  return size < 0 || !kind.recognizes({start.data(), static_cast<size_t>(size)});
+}
+
+OutputFile::OutputFile(std::string path, OutputKind kind)
+    : path_(std::move(path)), kind_(kind), target_(path_) {
   struct stat old{};
   const bool exists = stat(path_.c_str(), &old) == 0;
   if (const int stream = exists ? stream_that_is(old) : -1; stream >= 0) {
@@ -58,12 +68,13 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)), target_(path_
 void OutputFile::start_draft() {
   if (std::array<char, PATH_MAX> real{}; realpath(path_.c_str(), real.data()) != nullptr)
     target_ = real.data();
+  const mode_t mode = kind_.is_private ? 0600 : 0666;
   if (access("/proc/self/fd", X_OK) == 0)
-    file_ = open((folder_of(target_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    file_ = open((folder_of(target_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
   is_nameless_ = file_ >= 0;
   if (is_nameless_) return;
   std::string draft = draft_beside(target_);
-  file_ = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  file_ = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (file_ >= 0) draft_ = std::move(draft);
 }
 
@@ -99,21 +110,16 @@ void OutputFile::flush() {
 }
 
 void OutputFile::put(std::string_view bytes) {
-  while (cause_ == 0 && !bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(::write(file_, bytes.data(), bytes.size()));
-    if (written > 0) {
-      bytes.remove_prefix(static_cast<size_t>(written));
-    } else if (written < 0 && errno == EAGAIN) {  // Standard output may have been made non-blocking.
-      pollfd room{.fd = file_, .events = POLLOUT, .revents = 0};
-      poll(&room, 1, -1);
-    } else {
-      cause_ = written < 0 ? errno : ENOSPC;
-    }
-  }
+  if (cause_ == 0) cause_ = write_all(file_, bytes);
 }
 
 std::optional<Error> OutputFile::finish() {
   flush();
+  if (would_replace_other_kind(path_, kind_)) {
+    Error error{"will not replace '" + printable(path_) + "', which is not a " + std::string(kind_.name)};
+    errno = EEXIST;
+    return error;
+  }
   if (cause_ == 0 && is_nameless_) name_draft();
   if (cause_ == 0 && close(std::exchange(file_, -1)) != 0) cause_ = errno;
   if (cause_ == 0 && !draft_.empty() && std::rename(draft_.c_str(), target_.c_str()) != 0) cause_ = errno;

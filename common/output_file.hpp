@@ -8,12 +8,24 @@
 
 namespace vramguard {
 
+/// What an output holds, which decides what it may replace and who may read it.
+struct OutputKind {
+  std::string_view name;  ///< As in "it is not a vramguard page".
+  /// Whether a file that starts so is of this kind. Gets up to 4 KiB. Null takes every file for one.
+  bool (*recognizes)(std::string_view start) = nullptr;
+  bool is_private = false;  ///< A new file is for its owner alone, whatever the umask.
+};
+
+/// Whether writing `path` would destroy a file of another kind, or one that cannot be read. An empty file is
+/// of every kind.
+bool would_replace_other_kind(const std::string& path, const OutputKind& kind);
+
 /// A file that a user asked for, written piece by piece. It takes the place of the old one only once it is
-/// whole, and its mode follows the umask. A device, a pipe, and the file that standard output or error goes
-/// to, are written to directly.
+/// whole, only if that is of its own kind, and keeps its mode. A device, a pipe, and the file that standard
+/// output or error goes to, are written to directly.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path);
+  explicit OutputFile(std::string path, OutputKind kind = {});
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -31,6 +43,7 @@ class OutputFile {
   void put(std::string_view bytes);
 
   std::string path_;
+  OutputKind kind_;
   std::string target_;  // Past any link.
   std::string draft_;
   bool is_nameless_ = false;
