@@ -1,54 +1,46 @@
-// The only file that includes spdlog, which is compiled in. Its registry and its sinks' locks stay unused.
+// The only file that includes spdlog, which is compiled in. Only its formatter is used, which takes no lock.
 #include "common/log.hpp"
 
 #include <fcntl.h>
-#include <spdlog/details/null_mutex.h>
-#include <spdlog/logger.h>
+#include <spdlog/details/log_msg.h>
 #include <spdlog/pattern_formatter.h>
-#include <spdlog/sinks/base_sink.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstring>
-#include <memory>
 
 #include "common/descriptor.hpp"
+#include "common/format.hpp"
+#include "common/harmless_write.hpp"
 
 namespace vramguard {
 namespace {
 
-class DescriptorSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
- public:
-  DescriptorSink(int descriptor, const char* pattern)
-      : base_sink(std::make_unique<spdlog::pattern_formatter>(pattern, spdlog::pattern_time_type::utc)),
-        descriptor_(descriptor) {}
+/// Several processes may share a file, so its lines say which one spoke, and when.
+constexpr const char* kFilePattern = "%Y-%m-%dT%TZ %n[%P]: %l: %v";
+constexpr const char* kStandardErrorPattern = "%n: %l: %v";
 
- protected:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    spdlog::memory_buf_t line;
-    formatter_->format(message, line);
-    [[maybe_unused]] const auto written = TEMP_FAILURE_RETRY(::write(descriptor_, line.data(), line.size()));
-  }
-  void flush_() override {}
-
- private:
-  int descriptor_;
-};
-
-int open_file(const std::string& path) {
-  return path.empty() ? -1 : open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-}
-
-void emit(int descriptor, LogLevel level, std::string_view message) {
+std::string format_line(const char* pattern, LogLevel level, std::string_view message) {
   static constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                                       spdlog::level::err, spdlog::level::off};
-  // Several processes may share a file, so its lines say which one spoke, and when.
-  const char* pattern = descriptor == STDERR_FILENO ? "%n: %l: %v" : "%Y-%m-%dT%TZ %n[%P]: %l: %v";
-  spdlog::logger logger("vramguard", std::make_shared<DescriptorSink>(descriptor, pattern));
-  logger.set_level(spdlog::level::debug);
-  logger.log(kLevels.at(static_cast<size_t>(level)), spdlog::string_view_t(message.data(), message.size()));
+  const spdlog::details::log_msg entry("vramguard", kLevels.at(static_cast<size_t>(level)),
+                                       spdlog::string_view_t(message.data(), message.size()));
+  spdlog::memory_buf_t line;
+  spdlog::pattern_formatter(pattern, spdlog::pattern_time_type::utc).format(entry, line);
+  return {line.data(), line.size()};
+}
+
+/// Returns 0 or the cause. Opening a pipe that has no reader fails, where it would otherwise wait.
+int append_to(const std::string& path, std::string_view line) {
+  const Descriptor file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666));
+  return file.get() < 0 ? errno : write_harmlessly(file.get(), line);
+}
+
+void print(std::string_view line) {
+  if (has_standard_error()) write_harmlessly(STDERR_FILENO, line);
 }
 
 }  // namespace
@@ -57,12 +49,13 @@ void Log::write(LogLevel level, std::string_view message) const noexcept {
   if (!wants(level)) return;
   const int programs_errno = errno;
   try {
-    const Descriptor file(open_file(file_));
-    if (file.get() < 0 && !file_.empty()) {
-      const std::string cause = std::strerror(errno);
-      emit(STDERR_FILENO, LogLevel::warn, "cannot open the log file '" + file_ + "': " + cause);
+    const int cause = file_.empty() ? 0 : append_to(file_, format_line(kFilePattern, level, message));
+    if (cause != 0) {
+      const char* verb = access(file_.c_str(), W_OK) == 0 ? "write" : "open";
+      print(format_line(kStandardErrorPattern, LogLevel::warn,
+                        formatted("cannot {} the log file '{}': {}", verb, file_, std::strerror(cause))));
     }
-    emit(file.get() < 0 ? STDERR_FILENO : file.get(), level, message);
+    if (cause != 0 || file_.empty()) print(format_line(kStandardErrorPattern, level, message));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
   }
   errno = programs_errno;
@@ -70,11 +63,13 @@ void Log::write(LogLevel level, std::string_view message) const noexcept {
 
 void Log::write_in_signal_handler(std::string_view error) const noexcept {
   if (!wants(LogLevel::error)) return;
-  const auto piece = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
-  const std::array pieces{piece("vramguard: error: "), piece(error), piece("\n")};
-  const Descriptor file(open_file(file_));
-  [[maybe_unused]] const auto written =
-      writev(file.get() < 0 ? STDERR_FILENO : file.get(), pieces.data(), pieces.size());
+  constexpr std::string_view kStart = "vramguard: error: ";
+  std::array<char, PIPE_BUF> text{};
+  size_t size = kStart.copy(text.data(), text.size());
+  size += error.copy(text.data() + size, text.size() - size - 1);
+  text[size++] = '\n';
+  const std::string_view line(text.data(), size);
+  if (file_.empty() || append_to(file_, line) != 0) print(line);
 }
 
 }  // namespace vramguard

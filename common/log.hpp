@@ -8,11 +8,12 @@ namespace vramguard {
 
 enum class LogLevel : uint8_t { debug, info, warn, error, off };
 
-/// Writes each message with one system call. It holds no lock, buffer or open file between messages, so it
-/// works across `fork`, during exit, and in programs that close descriptors they do not know.
+/// It holds no lock, buffer or open file between messages, so it works across `fork`, during exit, and in
+/// programs that close descriptors they do not know. A message that cannot be written never harms the
+/// program.
 class Log {
  public:
-  /// An empty `file` means standard error, which is also where messages go if `file` cannot be opened.
+  /// An empty `file` means standard error, which is also where messages go if `file` cannot be written.
   Log(LogLevel level, std::string file) : level_(level), file_(std::move(file)) {}
 
   bool wants(LogLevel level) const { return level >= level_; }

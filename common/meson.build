@@ -4,9 +4,9 @@ header_only = ['-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\'', '-
 common = declare_dependency(
   dependencies: base,
   link_with: [
-    static_library('common', 'files.cpp', 'format.cpp', 'host_memory.cpp', 'ledger.cpp', 'log.cpp', 'output_file.cpp',
-                   'process_local.cpp', 'settings.cpp', 'sim_spec.cpp', 'sizes.cpp', 'text.cpp',
-                   cpp_args: header_only, dependencies: base),
+    static_library('common', 'durations.cpp', 'files.cpp', 'format.cpp', 'harmless_write.cpp', 'host_memory.cpp',
+                   'ledger.cpp', 'log.cpp', 'output_file.cpp', 'process_local.cpp', 'settings.cpp', 'sim_spec.cpp',
+                   'sizes.cpp', 'text.cpp', cpp_args: header_only, dependencies: base),
     static_library('real_dlsym', 'real_dlsym.cpp', cpp_args: uninstrumented, dependencies: base),
   ],
 )

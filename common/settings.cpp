@@ -1,5 +1,7 @@
 #include "common/settings.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
@@ -81,7 +83,7 @@ constexpr std::array<Setting, 14> kSettings{{
     {"VRAMGUARD_LIMIT", "--limit", "SIZE", "Most memory that each process may hold on each device (none)",
      assign<&Settings::limit, parse_size>},
     {"VRAMGUARD_SPILL", "--spill", "[=SIZE]",
-     "Go on in host memory when the device is full; --spill=SIZE takes no more than SIZE (off)",
+     "Go on in host memory when the device is full; --spill SIZE takes no more than SIZE (off)",
      assign<&Settings::spill, parse_spill>},
     {"VRAMGUARD_REPORT", "--report", "FILE", "Keep a record of the run; %p is the pid, %r the rank",
      assign<&Settings::report, parse_report>},
@@ -92,7 +94,8 @@ constexpr std::array<Setting, 14> kSettings{{
      assign<&Settings::host_floor, parse_size>},
     {"VRAMGUARD_LOG", "--log", "LEVEL", "debug, info, warn, error or off (warn)",
      assign<&Settings::log_level, parse_log_level>},
-    {"VRAMGUARD_LOG_FILE", "--log-file", "FILE", "Append messages to FILE instead of standard error",
+    {"VRAMGUARD_LOG_FILE", "--log-file", "FILE",
+     "Append messages to FILE instead of standard error; %p is the pid, %r the rank",
      assign<&Settings::log_file, parse_path>},
     {"VRAMGUARD_FAIL_AT", "--fail-at", "N[+]",
      "The Nth device allocation, or the first at @SITE, finds the device full; +: later ones too",
@@ -134,6 +137,18 @@ uint64_t rank_in(const char* const* environment) {
   return 0;
 }
 
+/// As `expand_report_path`, but any other `%` stands for itself.
+std::string expand_log_path(std::string_view pattern, uint64_t rank) {
+  std::string path;
+  while (!pattern.empty()) {
+    const auto code = expand_report_path(pattern.substr(0, 2), static_cast<uint64_t>(getpid()), rank);
+    const bool is_code = pattern.starts_with('%') && code;
+    path += is_code ? *code : std::string(1, pattern.front());
+    pattern.remove_prefix(is_code ? 2 : 1);
+  }
+  return path;
+}
+
 std::string cache_folder_in(const char* const* environment) {
   const std::string cache(value_of("XDG_CACHE_HOME", environment));
   const std::string home(value_of("HOME", environment));
@@ -147,12 +162,21 @@ Result<FailAt> parse_fail_at(std::string_view text) {
   std::string_view digits = trim(text);
   const bool and_later = digits.ends_with('+');
   if (and_later) digits.remove_suffix(1);
-  if (const auto site = parse_site_name(digits); site && *site != 0) return FailAt{0, and_later, *site};
-  const auto request = parse_count(digits);
-  if (!request || *request == 0) {
-    return Error{"expected N or N+, where N counts allocations from 1 or is a site such as @0123456789ab"};
+  if (const auto request = parse_count(digits); request && *request != 0) return FailAt{*request, and_later};
+
+  std::vector<uint64_t> sites;
+  for (const std::string_view name : split(digits, ','))
+    sites.push_back(parse_site_name(trim(name)).value_or(0));
+  if (sites.empty() || std::ranges::count(sites, 0) > 0) {
+    return Error{
+        "expected N or N+, where N counts allocations from 1, or is a site such as @0123456789ab, or several "
+        "sites with commas between them"};
   }
-  return FailAt{*request, and_later};
+  FailAt at{0, and_later, sites.front()};
+  if (sites.size() > at.then_sites.size() + 1)
+    return Error{"expected at most " + std::to_string(at.then_sites.size() + 1) + " sites"};
+  std::copy(sites.begin() + 1, sites.end(), at.then_sites.begin());
+  return at;
 }
 
 Result<bool> parse_switch(std::string_view text) {
@@ -198,6 +222,7 @@ LoadedSettings load_settings(const char* const* environment) {
       loaded.bad_values.push_back(std::string(name) + "='" + std::string(value) + "': " + error->message);
     }
   }
+  loaded.settings.log_file = expand_log_path(loaded.settings.log_file, loaded.settings.rank);
   return loaded;
 }
 

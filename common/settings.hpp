@@ -1,6 +1,7 @@
 // Every setting, with its variable, its flag and its one parser.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -20,6 +21,8 @@ struct FailAt {
   uint64_t request = 0;
   bool and_later = false;
   uint64_t site = 0;
+  /// After `site` has failed, the next request at each of these does, in turn. The first zero ends the list.
+  std::array<uint64_t, 31> then_sites = {};
 };
 
 Result<FailAt> parse_fail_at(std::string_view text);
@@ -47,7 +50,7 @@ struct Settings {
   std::string report;
   uint64_t report_events = 1'000'000;
   LogLevel log_level = LogLevel::warn;
-  std::string log_file;
+  std::string log_file;  ///< With `%p` and `%r` filled in.
   FailAt fail_at;
   std::string sim;
   std::string sysroot = "/";
@@ -64,7 +67,7 @@ struct Setting {
   std::string_view help;
   std::optional<Error> (*apply)(std::string_view value, Settings& settings);
 
-  /// Its flag alone means "on", and takes a value only after `=`.
+  /// Its flag alone means "on".
   bool has_optional_value() const { return value_name.starts_with('['); }
 };
 

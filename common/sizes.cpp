@@ -67,6 +67,12 @@ Result<Size> parse_size(std::string_view text) {
     if (*amount > kMillion) return Error{"a share runs from 0% to 100%"};
     return Size::parts_per_million(static_cast<uint64_t>(*amount));
   }
+  // Nobody means 24 bytes by `24`, or 24 KiB by the `24576` that nvidia-smi shows.
+  if (unit.empty() && *amount > 0 && *amount < kMiB) {
+    const std::string count(number);
+    return Error{"the size needs a unit, as in " + count + "GiB, " + count + "MiB or, for bytes, " + count +
+                 "B"};
+  }
   if (*amount > std::numeric_limits<int64_t>::max()) return Error{"a size must be under 8EiB"};
   return Size::bytes(static_cast<uint64_t>(*amount));
 }

@@ -31,7 +31,8 @@ class Size {
   bool is_share_;
 };
 
-/// Reads `8GiB`, `8G`, `8Gi` (binary), `8GB` (decimal), `1.5 gib`, plain bytes and `50%`.
+/// Reads `8GiB`, `8G`, `8Gi` (binary), `8GB` (decimal), `1.5 gib`, `50%`, and plain bytes if they are 0 or
+/// at least 1 MiB.
 Result<Size> parse_size(std::string_view text);
 
 /// About three digits in the largest binary unit that fits: `12 bytes`, `1.5 KiB`, `458 MiB`.

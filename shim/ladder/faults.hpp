@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -11,13 +12,15 @@ namespace vramguard {
 class Faults {
  public:
   /// `at` counts from the next request.
-  void arm(FailAt at) {
+  void arm(const FailAt& at) {
     const uint64_t now = requests_.load();
     const bool never = at.request == 0 || at.request > kNever - now;
     first_.store(kNever);
     last_.store(at.and_later || never ? kNever : now + at.request);
     first_.store(never ? kNever : now + at.request);
     stays_full_.store(at.and_later);
+    for (size_t i = 0; i < then_sites_.size(); ++i) then_sites_[i].store(at.then_sites[i]);
+    sites_failed_.store(0);
     site_.store(at.site);
   }
 
@@ -26,8 +29,8 @@ class Faults {
 
   /// Whether that request finds the device full. Ask once.
   bool fails(uint64_t number, uint64_t site) {
-    if (site_.load() == site && site_.compare_exchange_strong(site, 0)) {
-      if (stays_full_.load()) first_.store(number);
+    if (site_.load() == site && pass_site(site)) {
+      if (stays_full_.load() && site_.load() == 0) first_.store(number);
       return true;
     }
     return number >= first_.load() && number <= last_.load();
@@ -36,7 +39,7 @@ class Faults {
   /// Likewise for a graph's upload or launch, which has no number, so that only its site picks it.
   bool fails_graph(uint64_t site) {
     if (site_.load() != site) return false;
-    if (!stays_full_.load()) return site_.compare_exchange_strong(site, 0);
+    if (!stays_full_.load() || next_site() != 0) return pass_site(site);
     uint64_t unset = kNever;
     first_.compare_exchange_strong(unset, requests_.load() + 1);
     return true;
@@ -50,11 +53,28 @@ class Faults {
  private:
   static constexpr uint64_t kNever = UINT64_MAX;
 
+  /// The site to fail after the one that is awaited. Zero if there is none.
+  uint64_t next_site() const {
+    const size_t index = sites_failed_.load();
+    return index < then_sites_.size() ? then_sites_[index].load() : 0;
+  }
+
+  /// Goes on to await the next site. Returns false if another thread's request at `site` came first.
+  bool pass_site(uint64_t site) {
+    if (!site_.compare_exchange_strong(site, 0)) return false;
+    const uint64_t next = next_site();
+    sites_failed_.fetch_add(1);
+    site_.store(next);
+    return true;
+  }
+
   std::atomic<uint64_t> requests_{0};
   std::atomic<uint64_t> first_{kNever};
   std::atomic<uint64_t> last_{kNever};
   std::atomic<uint64_t> site_{0};
   std::atomic<bool> stays_full_{false};
+  std::atomic<size_t> sites_failed_{0};
+  std::array<std::atomic<uint64_t>, std::tuple_size_v<decltype(FailAt::then_sites)>> then_sites_{};
 };
 
 }  // namespace vramguard

@@ -42,6 +42,20 @@ TEST(Settings, FailAt) {
   for (const char* bad : {"0", "+", "-1", "7++", "seven", "1.5"}) EXPECT_FALSE(parse_fail_at(bad)) << bad;
 }
 
+TEST(Settings, FailAtTakesSitesInTurn) {
+  const auto at = parse_fail_at("@00000000000a, @00000000000b,@00000000000a+");
+  EXPECT_EQ(std::tuple(at->site, at->then_sites[0], at->then_sites[1], at->then_sites[2], at->and_later),
+            std::tuple(10, 11, 10, 0, true));
+  std::string many = "@00000000000a";
+  for (int i = 0; i < 32; ++i) many += ",@00000000000a";
+  for (const char* bad : {",", "1,2", "@00000000000a,2", "@00000000000a,@000000000000", many.c_str()})
+    EXPECT_FALSE(parse_fail_at(bad)) << bad;
+}
+
+TEST(Settings, TheLogFileIsNamedForTheRank) {
+  EXPECT_EQ(load({"RANK=3", "VRAMGUARD_LOG_FILE=log-%r %%r %v 5%"}).settings.log_file, "log-3 %r %v 5%");
+}
+
 TEST(Settings, ABadValueIsNamedAndTheRestStillApply) {
   const auto loaded = load({"VRAMGUARD_LOAN=lots", "VRAMGUARD_GUARD=no"});
   ASSERT_EQ(loaded.bad_values.size(), 1);

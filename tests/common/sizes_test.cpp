@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "common/durations.hpp"
+
 namespace vramguard {
 namespace {
 
@@ -40,6 +42,19 @@ TEST(Sizes, RefusesTheRest) {
     EXPECT_FALSE(parse_size(bad)) << bad;
   }
   EXPECT_NE(parse_size("lots").error().message.find("8GiB"), std::string::npos);
+}
+
+TEST(Sizes, ASmallNumberNeedsAUnit) {
+  for (const char* bare : {"1", "24", "24576", "1048575"}) EXPECT_FALSE(parse_size(bare)) << bare;
+  EXPECT_EQ(parsed("24B"), 24);
+  EXPECT_EQ(parsed("1048576"), kMiB);
+}
+
+TEST(Durations, ReadsEverySpellingAndRefusesTheRest) {
+  for (const char* text : {"90", "90s", " 90 S ", "1.5 min", "1.5m", "90000ms", "0.025h", "9e1"})
+    EXPECT_DOUBLE_EQ(parse_duration(text)->count(), 90) << text;
+  for (const char* bad : {"", "s", "-1", "nan", "inf", "1,5", "1:30", "1h30m", "90 parsecs", "1e308h"})
+    EXPECT_FALSE(parse_duration(bad)) << bad;
 }
 
 TEST(Sizes, Formats) {

@@ -1,0 +1,16 @@
+// Writing from inside someone else's process. Both functions are safe in a signal handler.
+#pragma once
+
+#include <string_view>
+
+namespace vramguard {
+
+/// Writes without raising a signal, and gives up on a reader that takes nothing for two seconds. Returns 0,
+/// or the cause as `errno` would have it.
+int write_harmlessly(int descriptor, std::string_view bytes);
+
+/// Whether descriptor 2 is standard error. Once that is closed, the next file that the program opens gets the
+/// number, and must not get our messages.
+bool has_standard_error();
+
+}  // namespace vramguard
