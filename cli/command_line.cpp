@@ -1,10 +1,15 @@
 // The only file that includes CLI11.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cmath>
+#include <charconv>
 #include <iostream>
 
 #include "cli/command.hpp"
+#include "cli/words.hpp"
+#include "common/durations.hpp"
+#include "common/format.hpp"
+#include "common/settings.hpp"
+#include "common/text.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -13,6 +18,23 @@ auto checked_by(const Flags::Take& take) {
   return [take](const std::string& value) {
     if (const auto error = take(value)) throw CLI::ValidationError(error->message);
   };
+}
+
+/// In decimal. CLI11 would read `010` as eight.
+template <class Number>
+void add_number(CLI::App& subcommand, const Flags::Name& name, Number& value, Number least, Number most,
+                const std::string& help) {
+  const auto take = [flag = name.flag.substr(name.flag.find("--")), &value, least,
+                     most](const std::string& given) {
+    const std::string_view text = trim(given);
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    if (error == std::errc() && end == text.end() && value >= least && value <= most) return;
+    const std::string range =
+        most == std::numeric_limits<Number>::max() ? "" : formatted(" from {} to {}", least, most);
+    throw CLI::ValidationError(
+        formatted("{} '{}': expected a whole number{}", flag, printable(given), range));
+  };
+  subcommand.add_option_function<std::string>(name.flag, take, help)->type_name(name.value);
 }
 
 }  // namespace
@@ -39,13 +61,12 @@ void Flags::add(const Name& name, std::optional<std::string>& value, const std::
 }
 
 void Flags::add(const Name& name, int& value, const std::string& help) {
-  subcommand_.add_option(name.flag, value, help)->type_name(name.value);
+  add_number(subcommand_, name, value, std::numeric_limits<int>::min(), std::numeric_limits<int>::max(),
+             help);
 }
 
 void Flags::add(const Name& name, size_t& value, size_t least, size_t most, const std::string& help) {
-  subcommand_.add_option(name.flag, value, help)
-      ->type_name(name.value)
-      ->check(CLI::Range(least, most).description(""));
+  add_number(subcommand_, name, value, least, most, help);
 }
 
 void Flags::add_with_optional_value(const Name& name, std::optional<std::string>& value,
@@ -56,12 +77,16 @@ void Flags::add_with_optional_value(const Name& name, std::optional<std::string>
 
 void Flags::add_seconds(const std::string& flag, const std::function<void(double)>& take,
                         const std::string& help) {
-  const auto check_and_take = [flag, take](double seconds) {
-    if (!std::isfinite(seconds) || seconds <= 0)
-      throw CLI::ValidationError(flag + ": expected seconds above zero");
-    take(seconds);
+  const auto check_and_take = [flag, take](const std::string& given) {
+    const auto duration = parse_duration(given);
+    if (!duration || duration->count() == 0) {
+      throw CLI::ValidationError(
+          formatted("{} '{}': {}", flag, printable(given),
+                    duration ? "expected seconds above zero" : duration.error().message));
+    }
+    take(duration->count());
   };
-  subcommand_.add_option_function<double>(flag, check_and_take, help)->type_name("SECONDS");
+  subcommand_.add_option_function<std::string>(flag, check_and_take, help)->type_name("DURATION");
 }
 
 void Flags::add_repeatable(const Name& name, const Take& take, const std::string& help) {
@@ -78,16 +103,15 @@ void Flags::exclude(const std::string& flag, const std::string& other) {
 
 namespace {
 
-/// Cuts off the program and its arguments, which CLI11 must not see: it would split a word such as `[a,b]`.
-Words take_program(const CLI::App& subcommand, Words& words) {
-  auto word = words.begin() + 1;
-  while (word != words.end() && word->starts_with('-') && *word != "--") {
-    const CLI::Option* option = subcommand.get_option_no_throw(*word++);
-    if (option != nullptr && option->get_items_expected_min() > 0 && word != words.end()) ++word;
-  }
-  Words program(word != words.end() && *word == "--" ? word + 1 : word, words.end());
-  words.erase(word, words.end());
-  return program;
+FlagShape shape_of(const CLI::App& subcommand, const std::string& flag) {
+  const CLI::Option* option = subcommand.get_option_no_throw(flag);
+  if (option == nullptr) return {};
+  const auto settings = all_settings();
+  const auto setting = std::ranges::find(settings, flag, &Setting::flag);
+  if (setting != settings.end() && setting->has_optional_value()) return {"SIZE", false, true};
+  if (option->get_items_expected_max() == 0) return {};
+  const std::string name = option->get_type_name();
+  return {name.substr(0, name.find(':')), option->get_items_expected_min() > 0};
 }
 
 }  // namespace
@@ -100,7 +124,15 @@ int run_command_line(std::span<const Command> commands, Words words) {
     actions.push_back(command.declare(Flags(*app.add_subcommand(command.name, command.help))));
   const auto chosen = std::ranges::find(commands, words.empty() ? "" : words.front(), &Command::name);
   const bool runs_a_program = chosen != commands.end() && chosen->runs_a_program;
-  const Words program = runs_a_program ? take_program(*app.get_subcommand(words.front()), words) : Words{};
+  Words program;
+  if (chosen != commands.end()) {
+    const CLI::App& subcommand = *app.get_subcommand(chosen->name);
+    const auto call = split_call(words, runs_a_program,
+                                 [&](const std::string& flag) { return shape_of(subcommand, flag); });
+    if (!call) return fail(call.error(), kWrongCall);
+    words = call->own;
+    program = call->program;
+  }
   try {
     app.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {

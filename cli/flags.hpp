@@ -32,7 +32,7 @@ class Flags {
   void add_switch(const std::string& flag, bool& is_on, const std::string& help);
   void add_switch(const std::string& flag, const std::function<void()>& when_given, const std::string& help);
 
-  /// `--flag`, for which `take` gets "true", or `--flag=VALUE`.
+  /// `--flag`, for which `take` gets "true", or `--flag VALUE`.
   void add_switch_with_value(const std::string& flag, const Take& take, const std::string& help);
 
   void add(const Name& name, std::string& value, const std::string& help);
@@ -43,6 +43,7 @@ class Flags {
   /// `value` becomes empty if the flag stands alone.
   void add_with_optional_value(const Name& name, std::optional<std::string>& value, const std::string& help);
 
+  /// Takes a duration above zero, in seconds unless it names its unit.
   void add_seconds(const std::string& flag, const std::function<void(double)>& take, const std::string& help);
 
   /// May be given more than once. `take` gets each value in turn.

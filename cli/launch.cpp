@@ -10,6 +10,7 @@
 #include "cli/own_files.hpp"
 #include "common/settings.hpp"
 #include "common/text.hpp"
+#include "planner/table/record_file.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -34,24 +35,40 @@ Result<fs::path> locate_library(const fs::path& built, const fs::path& installed
                "', which has a colon or a semicolon in it"};
 }
 
-std::optional<Error> preload_shim() {
-  const auto shim = locate_library("libvramguard.so", "libvramguard.so");
-  if (!shim) return shim.error();
+/// A line that is appended to a record would be lost with it, or damage it.
+std::optional<Error> check_log_file(const Settings& settings) {
+  const auto report = expand_report_path(settings.report, static_cast<uint64_t>(getpid()), settings.rank);
+  if (is_same_path(settings.log_file, *report))
+    return Error{"--log-file and --report both name '" + printable(settings.log_file) + "'"};
+  if (!record::is_record(settings.log_file)) return std::nullopt;
+  return Error{"--log-file would write into the record '" + printable(settings.log_file) + "'"};
+}
+
+}  // namespace
+
+std::optional<Error> preload_library(const std::string& built, const std::string& installed) {
+  const auto library = locate_library(built, installed);
+  if (!library) return library.error();
   // LD_PRELOAD splits at spaces, but the search path does not.
-  const bool by_name = shim->string().find(' ') != std::string::npos;
-  const std::string entry = by_name ? shim->filename().string() : shim->string();
-  if (by_name) prepend("LD_LIBRARY_PATH", shim->parent_path());
+  const bool by_name = library->string().find(' ') != std::string::npos;
+  const std::string entry = by_name ? library->filename().string() : library->string();
+  if (by_name) prepend("LD_LIBRARY_PATH", library->parent_path());
 
   // We go last: a sanitizer's runtime or an allocator must keep its place at the front.
   const std::string before = variable("LD_PRELOAD");
   if (before.find(entry) == std::string::npos) {
     setenv("LD_PRELOAD", (before.empty() ? entry : before + ":" + entry).c_str(), 1);
   }
-  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   return std::nullopt;
 }
 
-}  // namespace
+bool is_same_path(const std::string& one, const std::string& other) {
+  if (one.empty() || other.empty()) return false;
+  std::error_code ignored;
+  if (fs::is_character_file(one, ignored)) return false;
+  const fs::path file = fs::weakly_canonical(fs::absolute(one), ignored);
+  return !file.empty() && file == fs::weakly_canonical(fs::absolute(other), ignored);
+}
 
 Result<std::string> simulated_driver(const std::string& devices) {
   const auto driver = locate_library("cuda/sim/libcuda.so.1", "sim/libcuda.so.1");
@@ -115,9 +132,10 @@ std::optional<Error> Launch::apply_settings() const {
     say("warning: " + problem);
     unsetenv(problem.substr(0, problem.find(' ')).c_str());  // Or the program would say it again.
   }
+  if (auto error = check_log_file(loaded.settings)) return error;
   // The program may change its folder before it has anything to say.
-  const std::string& log_file = loaded.settings.log_file;
-  if (!log_file.empty()) setenv("VRAMGUARD_LOG_FILE", fs::absolute(log_file).c_str(), 1);
+  if (const std::string log_file = variable("VRAMGUARD_LOG_FILE"); !log_file.empty() && log_file[0] != '/')
+    setenv("VRAMGUARD_LOG_FILE", (as_report_pattern(fs::current_path()) + "/" + log_file).c_str(), 1);
   const std::string& report = loaded.settings.report;
   if (report.empty() || !values_.contains("VRAMGUARD_REPORT")) return std::nullopt;
   if (!report.starts_with('/'))
@@ -146,7 +164,8 @@ std::vector<std::string> Launch::run_command(const std::string& fault,
 }
 
 std::optional<Error> Launch::preload() {
-  if (auto error = preload_shim()) return error;
+  if (auto error = preload_library("libvramguard.so", "libvramguard.so")) return error;
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   const std::string devices = variable("VRAMGUARD_SIM");
   if (devices.empty()) return std::nullopt;
   const auto driver = simulated_driver(devices);

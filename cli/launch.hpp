@@ -10,11 +10,18 @@
 
 namespace vramguard::cli {
 
-/// A folder's path as `VRAMGUARD_REPORT` takes it.
+/// A folder's path as `VRAMGUARD_REPORT` and `VRAMGUARD_LOG_FILE` take it.
 std::string as_report_pattern(const std::string& folder);
 
 /// Says so before a long run, if its result could not be written. Changes nothing.
 std::optional<Error> check_writable(const std::string& flag, const std::string& path);
+
+/// Whether two outputs would land in one file, which need not exist yet. A device, such as /dev/null, takes
+/// both.
+bool is_same_path(const std::string& one, const std::string& other);
+
+/// Adds one of our libraries to `LD_PRELOAD`. The paths are those that `locate` takes.
+std::optional<Error> preload_library(const std::string& built, const std::string& installed);
 
 /// Finds it, and says that it is used.
 Result<std::string> simulated_driver(const std::string& devices);

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "cli/command.hpp"
+#include "cli/standard_streams.hpp"
 
 namespace vramguard::cli {
 
@@ -16,7 +17,10 @@ int fail(const Error& error, int status) {
 
 int main(int argc, char** argv) {
   using namespace vramguard::cli;
+  int status = 1;
+  std::optional<vramguard::Error> trouble;
   try {
+    guard_standard_streams();
     const std::array<Command, 8> commands{{
         {"run", declare_run, "Run a program under the shim: vramguard run [flags] -- CMD", true},
         {"sweep", declare_sweep,
@@ -28,9 +32,11 @@ int main(int argc, char** argv) {
         {"top", declare_top, "Show your guarded processes, live"},
         {"doctor", declare_doctor, "Show what works on this machine, and what to do about the rest"},
     }};
-    return run_command_line(commands, {argv + 1, argv + argc});
+    status = run_command_line(commands, {argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    say(error.what());
-    return 1;
+    trouble = {error.what()};
   }
+  // A failed write may be what was thrown, and this names its cause.
+  if (auto lost_output = finish_standard_output()) trouble = std::move(lost_output);
+  return trouble ? fail(*trouble) : status;
 }

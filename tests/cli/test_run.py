@@ -54,11 +54,16 @@ def test_flags_become_variables_and_beat_them(tmp_path):
     }
 
 
-def test_spill_takes_a_size_only_after_an_equals_sign():
+def test_spill_takes_a_size_or_stands_alone():
     assert seen_by_child("--spill")["VRAMGUARD_SPILL"] == "true"
     assert seen_by_child("--spill=8GiB")["VRAMGUARD_SPILL"] == "8GiB"
     assert seen_by_child("--spill=off", spill="on")["VRAMGUARD_SPILL"] == "off"
     assert run("--spill", "echo", "ran").stdout == "ran\n"
+    for value in ("1G", "1.5 gib", "50%", "off", "true"):
+        assert seen_by_child("--spill", value, "--limit", "1G")["VRAMGUARD_SPILL"] == value
+    assert run("--spill", "1G", "printenv", "VRAMGUARD_SPILL").stdout == "1G\n"
+    assert run("--spill", "echo", "--", "ran").stdout == "-- ran\n"
+    assert run("--spill", "false").returncode == 1
 
 
 def test_an_existing_preload_is_kept_and_ours_is_added_once():

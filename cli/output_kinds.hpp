@@ -1,0 +1,18 @@
+// The files that the command writes, and how an earlier one of each kind is recognized.
+#pragma once
+
+#include "common/output_file.hpp"
+
+namespace vramguard::cli {
+
+extern const OutputKind kPageOutput;
+extern const OutputKind kTraceOutput;
+extern const OutputKind kTorchSnapshotOutput;
+extern const OutputKind kJunitOutput;
+extern const OutputKind kMetricsOutput;
+
+/// The wrong call, if `flag` names a file of another kind. Changes nothing.
+std::optional<Error> check_replaceable(std::string_view flag, const std::string& path,
+                                       const OutputKind& kind);
+
+}  // namespace vramguard::cli
