@@ -1,13 +1,22 @@
 cli_sources = files(
-  'command_line.cpp', 'launch.cpp', 'machine.cpp', 'main.cpp',
+  'command_line.cpp', 'launch.cpp', 'machine.cpp', 'main.cpp', 'output_kinds.cpp', 'standard_streams.cpp',
+  'words.cpp',
   'doctor.cpp', 'doctor/apart.cpp', 'doctor/driver.cpp', 'doctor/host.cpp', 'doctor/shim.cpp', 'doctor/trial.cpp',
   'doctor/warp.cpp',
   'free.cpp', 'plan.cpp', 'probe.cpp', 'report.cpp', 'run.cpp', 'sweep.cpp', 'top.cpp',
   'top/processes.cpp',
-  'sweep/children.cpp', 'sweep/expected.cpp', 'sweep/grade.cpp', 'sweep/sweeper.cpp', 'sweep/trial.cpp',
+  'sweep/children.cpp', 'sweep/deaths.cpp', 'sweep/expected.cpp', 'sweep/expected_text.cpp', 'sweep/failing_runs.cpp',
+  'sweep/grade.cpp', 'sweep/line.cpp', 'sweep/result_files.cpp', 'sweep/retries.cpp', 'sweep/site_order.cpp',
+  'sweep/sweeper.cpp', 'sweep/trial.cpp',
 )
 bin_to_lib = fs.relative_to(get_option('prefix') / get_option('libdir'), get_option('prefix') / get_option('bindir'))
 cli_args = ['-DVRAMGUARD_VERSION="@0@"'.format(meson.project_version()),
             '-DVRAMGUARD_BIN_TO_LIB="@0@"'.format(bin_to_lib)]
+
+# Preloaded into the runs of a sweep, and so into programs that have no sanitizer's runtime.
+death_watch = shared_library('vramguard-deaths', 'sweep/death_watch.cpp', dependencies: base,
+                             cpp_args: uninstrumented + ['-fno-exceptions'],
+                             link_args: uninstrumented + ['-Wl,-z,max-page-size=65536'],
+                             install: true, install_dir: own_folder)
 
 subdir('render')

@@ -1,12 +1,12 @@
-#include <cstring>
-#include <fstream>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
 #include "cli/launch.hpp"
+#include "cli/output_kinds.hpp"
 #include "cli/sweep/sweeper.hpp"
+#include "common/settings.hpp"
 #include "common/text.hpp"
 
 namespace vramguard::cli {
@@ -39,18 +39,37 @@ void print_list(const Sweep& sweep, bool as_json) {
   if (as_json) print_json({{"format", 1}, {"sites", sites}});
 }
 
+std::optional<Error> write_junit(const Sweep& sweep, const std::string& path) {
+  if (path.empty()) return std::nullopt;
+  OutputFile file(path, kJunitOutput);
+  file.write(sweep_as_junit(sweep));
+  return file.finish();
+}
+
 int conclude(const Sweep& sweep, const Request& request) {
+  const auto unwritten = write_junit(sweep, request.junit);  // First, in case nobody reads what we print.
   if (request.json) print_json(sweep_as_json(sweep));
   (request.json ? std::cerr : std::cout) << sweep_as_text(sweep);
-  if (!request.junit.empty() && !(std::ofstream(request.junit) << sweep_as_junit(sweep) << std::flush)) {
-    say("cannot write '" + request.junit + "': " + std::strerror(errno));
-    return 1;
-  }
-  const bool missed_some = sweep.count(Outcome::not_reached) > 0;
-  if (missed_some)
-    say("some sites were not reached again, so they are untested: the command's allocations differ from run "
+  std::vector<std::string> errors = sweep.errors;
+  if (sweep.count(Outcome::not_reached) > 0) {
+    errors.emplace_back(
+        "some sites were not reached again, so they are untested: the command's allocations differ from run "
         "to run");
-  return sweep.bad_count() > 0 || missed_some ? 1 : 0;
+  }
+  if (unwritten) errors.push_back(unwritten->message);
+  for (const std::string& error : errors) say(error);
+  return sweep.bad_count() > 0 || !errors.empty() ? 1 : 0;
+}
+
+std::optional<Error> check_junit(const std::string& path) {
+  const Settings settings = load_settings(environ).settings;
+  for (const auto& [flag, other] :
+       {std::pair("--report", settings.report), {"--log-file", settings.log_file}}) {
+    if (is_same_path(path, other))
+      return Error{"--junit and " + (flag + (" both name '" + printable(path) + "'"))};
+  }
+  if (auto error = check_replaceable("--junit", path, kJunitOutput)) return error;
+  return check_writable("--junit", path);
 }
 
 std::optional<Error> check(const Request& request) {
@@ -59,16 +78,21 @@ std::optional<Error> check(const Request& request) {
     return Error{
         "a sweep chooses what fails, so it takes no --fail-at or VRAMGUARD_FAIL_AT; --filter picks sites"};
   }
-  return request.junit.empty() ? std::nullopt : check_writable("--junit", request.junit);
+  return request.junit.empty() ? std::nullopt : check_junit(request.junit);
 }
 
-int sweep(const Request& request, const Words& program) {
+int sweep(Request& request, const Words& program) {
   if (const auto error = check(request)) {
     say(error->message);
     return kWrongCall;
   }
+  if (request.options.jobs > 1 && !request.options.comparison.paths.empty()) {
+    say("warning: --jobs is ignored, since runs at once would write over each other's files for --compare");
+    request.options.jobs = 1;
+  }
   try {
-    const auto error = Launch::preload();
+    auto error = preload_death_watch();
+    if (!error) error = Launch::preload();
     const Result<Sweep> result = error ? *error : run_sweep(program, request.options);
     if (!result) {
       say(result.error().message);
@@ -93,15 +117,28 @@ Action declare_sweep(Flags flags) {
             "Runs at once, up to 1024; the device must have room for them all (1)");
   flags.add_seconds(
       "--timeout", [&options](double seconds) { options.timeout = Seconds(seconds); },
-      "Seconds until a run counts as hung (30, plus ten clean runs' time)");
+      "Time until a run counts as hung (30 s, plus ten clean runs' time)");
+  flags.add_seconds(
+      "--budget", [&options](double seconds) { options.budget = Seconds(seconds); },
+      "Take about this long: try the most different sites first, and say which were left out (no limit)");
   flags.add_repeatable({"--filter", "REGEX"}, add_to(options.filters),
                        "Only sites whose name, library, native or stack matches");
-  flags.add_repeatable({"--ignore", "REGEX"}, add_to(options.ignored),
-                       "Leave matching lines of output out of the comparison");
+  const auto add_path = [&options](const std::string& path) -> std::optional<Error> {
+    options.comparison.paths.push_back(path);
+    return std::nullopt;
+  };
+  flags.add_repeatable(
+      {"--compare", "FILE"}, add_path,
+      "Compare this file that the command writes, or those in this folder, as well as what it prints");
+  flags.add_repeatable({"--ignore", "REGEX"}, add_to(options.comparison.ignored),
+                       "Leave matching lines out of the comparison");
+  flags.add_switch("--outcomes-only", options.comparison.is_off,
+                   "Compare nothing, and grade only how each run ends");
   flags.add_switch("--stay-full", options.stays_full, "Every allocation after the chosen one fails too");
   flags.add_switch("--list", options.lists_only, "Only list the sites");
   flags.add_switch("--json", request->json, "Print JSON; the text goes to standard error");
   flags.add({"--junit", "FILE"}, request->junit, "Write JUnit XML");
+  flags.exclude("--outcomes-only", "--compare");
   return [request](const Words& program) { return sweep(*request, program); };
 }
 

@@ -21,6 +21,35 @@ std::string details_of(const SweptSite& site) {
                    site.reproduce);
 }
 
+std::string count_of(size_t count, std::string_view noun) {
+  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// By line, since a budget may leave out hundreds of sites.
+std::string describe_left_out(const Sweep& sweep) {
+  std::map<std::string, std::pair<size_t, size_t>> by_line;  // Left out, and all.
+  for (const SweptSite& site : sweep.sites) {
+    auto& [left_out, all] = by_line[site.view.line];
+    left_out += site.grade.outcome == Outcome::left_out ? 1 : 0;
+    ++all;
+  }
+  std::string text;
+  for (const auto& [line, counts] : by_line) {
+    if (counts.first > 0)
+      text += formatted("left-out: {} of {} at {}\n", counts.first, count_of(counts.second, "site"), line);
+  }
+  return text;
+}
+
+std::string describe_comparison(const Sweep& sweep) {
+  if (!sweep.has_compared_something()) return "Compared: nothing\n";
+  const std::vector<std::string>& files = sweep.files_compared;
+  const std::string output = "Compared: " + count_of(sweep.lines_compared, "line") + " of standard output";
+  if (files.empty()) return output + ", and no file\n";
+  return formatted("{}, and {}\n", output,
+                   files.size() == 1 ? "'" + printable(files.front()) + "'" : count_of(files.size(), "file"));
+}
+
 std::string xml(const std::string& text) {
   // Through JSON and back, which repairs what is not UTF-8.
   const auto valid =
@@ -59,8 +88,8 @@ std::string sweep_as_text(const Sweep& sweep) {
       text += formatted("{}: {}\n", site.grade.name(), site.view.title());
     if (site.grade.is_bad()) text += details_of(site) + "\n";
   }
-  text += formatted("{} site{}{}", sweep.sites.size(), sweep.sites.size() == 1 ? "" : "s",
-                    sweep.is_simulated ? ", on the simulated driver" : "");
+  text += describe_left_out(sweep) + describe_comparison(sweep);
+  text += count_of(sweep.sites.size(), "site") + (sweep.is_simulated ? ", on the simulated driver" : "");
   const char* separator = ":";
   for (size_t outcome = 0; outcome < kOutcomeNames.size(); ++outcome) {
     const size_t count = sweep.count(static_cast<Outcome>(outcome));
@@ -75,16 +104,19 @@ Json sweep_as_json(const Sweep& sweep) {
             {"command", sweep.command},
             {"simulated", sweep.is_simulated},
             {"output_varies", sweep.variation.has_value()},
+            {"compared", {{"lines", sweep.lines_compared}, {"files", sweep.files_compared}}},
+            {"errors", sweep.errors},
             {"sites", Json::array()},
-            {"not_reached", Json::array()}};
+            {"not_reached", Json::array()},
+            {"left_out", Json::array()}};
   for (const SweptSite& site : sweep.sites) {
     Json one = site.view.json();
-    const bool was_reached = site.grade.outcome != Outcome::not_reached;
-    if (was_reached) one["outcome"] = site.grade.name();
+    const char* untested = site.grade.outcome == Outcome::left_out ? "left_out" : "not_reached";
+    if (!site.grade.is_untested()) one["outcome"] = site.grade.name();
     one.update({{"reason", site.grade.reason},
                 {"seconds", site.grade.duration.count()},
                 {"reproduce", site.reproduce}});
-    json[was_reached ? "sites" : "not_reached"].push_back(std::move(one));
+    json[site.grade.is_untested() ? untested : "sites"].push_back(std::move(one));
   }
   return json;
 }
@@ -92,9 +124,11 @@ Json sweep_as_json(const Sweep& sweep) {
 std::string sweep_as_junit(const Sweep& sweep) {
   std::string text = formatted(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-      "<testsuite name=\"vramguard sweep{}: {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\">\n",
-      sweep.is_simulated ? " (simulated)" : "", xml(command_line(sweep.command)), sweep.sites.size(),
-      sweep.bad_count(), sweep.count(Outcome::not_reached));
+      "<testsuite name=\"vramguard sweep{}: {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" "
+      "skipped=\"{}\">\n",
+      sweep.is_simulated ? " (simulated)" : "", xml(command_line(sweep.command)),
+      sweep.sites.size() + sweep.errors.size(), sweep.bad_count(), sweep.errors.size(),
+      sweep.count(Outcome::not_reached) + sweep.count(Outcome::left_out));
   if (sweep.variation) {
     text += formatted("<properties><property name=\"output_varies\" value=\"{}\"/></properties>\n",
                       xml(*sweep.variation));
@@ -106,12 +140,17 @@ std::string sweep_as_junit(const Sweep& sweep) {
     if (grade.is_bad()) {
       text += formatted(R"(<failure type="{0}" message="{0}: {1}">{2}</failure>)", grade.name(),
                         xml(grade.reason), xml(details_of(site)));
-    } else if (grade.outcome == Outcome::not_reached) {
+    } else if (grade.is_untested()) {
       text += formatted(R"(<skipped message="{}"/>)", xml(grade.reason));
     } else {
       text += formatted("<system-out>{}</system-out>", grade.name());
     }
     text += "</testcase>\n";
+  }
+  for (const std::string& error : sweep.errors) {
+    text +=
+        formatted(R"(<testcase classname="sweep" name="the sweep itself"><error message="{}"/></testcase>{})",
+                  xml(error), '\n');
   }
   return text + "</testsuite>\n</testsuites>\n";
 }
@@ -121,10 +160,14 @@ void show_progress(size_t done, size_t all, size_t bad) {
   const std::string bar = formatted("[{}{}] {}/{} sites, {} bad", std::string(filled, '#'),
                                     std::string(kBarWidth - filled, '.'), done, all, bad);
   if (isatty(STDERR_FILENO) != 0) {
-    std::cerr << '\r' << bar << (done == all ? "\n" : "");
+    std::cerr << '\r' << bar;
   } else if (done > 0 && 10 * done / all != 10 * (done - 1) / all) {
     std::cerr << bar << '\n';
   }
+}
+
+void end_progress() {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << '\n';
 }
 
 }  // namespace vramguard::cli

@@ -17,17 +17,22 @@ struct Sweep {
   bool is_simulated = false;
   std::optional<std::string> variation = {};
   std::vector<SweptSite> sites = {};
+  size_t lines_compared = 0;  ///< Of standard output.
+  std::vector<std::string> files_compared = {};
+  std::vector<std::string> errors = {};  ///< Why the sweep cannot pass, whatever its sites did.
 
+  bool has_compared_something() const { return lines_compared > 0 || !files_compared.empty(); }
   size_t count(Outcome outcome) const;
   size_t bad_count() const;
 };
 
-/// Each site that was bad or not reached, and a last line of counts.
+/// Each site that was bad or untested, what was compared, and a last line of counts.
 std::string sweep_as_text(const Sweep& sweep);
 Json sweep_as_json(const Sweep& sweep);
 std::string sweep_as_junit(const Sweep& sweep);
 
 /// A bar on a terminal; elsewhere a line for each tenth.
 void show_progress(size_t done, size_t all, size_t bad);
+void end_progress();
 
 }  // namespace vramguard::cli

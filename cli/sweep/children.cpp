@@ -10,6 +10,8 @@
 
 #include "cli/command.hpp"
 #include "cli/launch.hpp"
+#include "cli/sweep/death_note.hpp"
+#include "cli/sweep/deaths.hpp"
 #include "common/poll.hpp"
 #include "common/text.hpp"
 
@@ -17,9 +19,6 @@ namespace vramguard::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// In the environment of every process of a run. It does not start with `VRAMGUARD_`, which is for settings.
-constexpr const char* kRunVariable = "SWEPT_BY_VRAMGUARD";
 
 std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
@@ -97,6 +96,15 @@ void Children::start(size_t job, const Variables& variables, std::optional<Secon
   runs_.emplace(pid, Run{job, folder, Clock::now(), timeout});
 }
 
+/// Returns whether it had ended. If its run is still on the books, how it ended is news for that run.
+bool Children::reap_orphan(pid_t pid) const {
+  const auto run = runs_.find(getsid(pid));
+  int status = 0;
+  if (waitpid(pid, &status, WNOHANG) != pid) return false;
+  if (run != runs_.end()) note_reaped(run->second.folder, pid, status);
+  return true;
+}
+
 // As subreaper this process inherits each orphan, and then in turn that one's children.
 void Children::kill_orphans(const std::string& mark) const {
   poll_until(std::chrono::seconds(30), [&] {
@@ -108,7 +116,7 @@ void Children::kill_orphans(const std::string& mark) const {
       const std::string variables = read_file("/proc/" + std::to_string(pid) + "/environ").value_or("");
       const bool is_doomed = runs_.empty() || variables.find(mark) != std::string::npos;
       if (is_doomed) kill(pid, SIGKILL);
-      found = waitpid(pid, nullptr, WNOHANG) == pid || is_doomed || found;
+      found = reap_orphan(pid) || is_doomed || found;
     }
     return !found;
   });
@@ -121,6 +129,9 @@ std::optional<Ending> Children::reap() {
     waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT);
     const bool has_ended = info.si_pid != 0;
     run.timed_out = run.timed_out || (!has_ended && run.timeout && age > *run.timeout);
+    for (const pid_t child : has_ended ? own_children() : std::vector<pid_t>{}) {
+      if (!runs_.contains(child)) reap_orphan(child);  // Now, while a SIGKILL cannot be ours.
+    }
     if (has_ended || run.timed_out)
       kill(-pid, SIGKILL);  // Before it is reaped, while the number is still its own.
     if (!has_ended) continue;

@@ -10,14 +10,14 @@
 #include <string>
 #include <vector>
 
-namespace vramguard::cli {
+#include "common/durations.hpp"
 
-using Seconds = std::chrono::duration<double>;
+namespace vramguard::cli {
 
 /// How one run of the command ended.
 struct Ending {
   size_t job;
-  std::filesystem::path folder;  ///< Holds `stdout`, `stderr`, and its processes' records in `records`.
+  std::filesystem::path folder;  ///< Holds `stdout`, `stderr`, the notes of deaths, and `records/`.
   int wait_status;
   bool timed_out;
   Seconds duration;
@@ -59,6 +59,7 @@ class Children {
 
   [[noreturn]] void become_command(const std::filesystem::path& folder, const Variables& variables) const;
   std::optional<Ending> reap();
+  bool reap_orphan(pid_t pid) const;
   void kill_orphans(const std::string& mark) const;
 
   std::vector<std::string> command_;

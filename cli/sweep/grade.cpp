@@ -25,7 +25,8 @@ Grade judge(const Trial& trial, const Expected& expected) {
   if (trial.spoke_of_lost_context)
     return {Outcome::context_lost, "an illegal memory access, and " + trial.how_it_ended()};
   if (crashed(trial.ending.wait_status)) return {Outcome::crashed, trial.how_it_ended()};
-  if (const auto crash = trial.recorded_crash())
+  const auto death = expected.unexpected_death(trial);
+  if (const auto crash = death ? describe(*death) : trial.recorded_crash())
     return {Outcome::crashed, *crash + ", and the run ended with " + trial.how_it_ended()};
   if (!was_injected)
     return {Outcome::not_reached,

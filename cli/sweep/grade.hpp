@@ -13,10 +13,11 @@ enum class Outcome : uint8_t {
   context_lost,
   crashed,
   hung,
-  not_reached
+  not_reached,
+  left_out
 };
-inline constexpr std::array<std::string_view, 7> kOutcomeNames{
-    "completed", "clean-error", "wrong-result", "context-lost", "crashed", "hung", "not-reached"};
+inline constexpr std::array<std::string_view, 8> kOutcomeNames{
+    "completed", "clean-error", "wrong-result", "context-lost", "crashed", "hung", "not-reached", "left-out"};
 
 struct Grade {
   Outcome outcome = Outcome::not_reached;
@@ -26,6 +27,7 @@ struct Grade {
 
   std::string_view name() const { return kOutcomeNames.at(static_cast<size_t>(outcome)); }
   bool is_bad() const { return outcome >= Outcome::wrong_result && outcome <= Outcome::hung; }
+  bool is_untested() const { return outcome >= Outcome::not_reached; }
 };
 
 Grade grade(const Trial& trial, const Expected& expected);

@@ -4,29 +4,25 @@
 #include <set>
 
 #include "cli/command.hpp"
-#include "cli/launch.hpp"
+#include "cli/sweep/failing_runs.hpp"
 #include "common/text.hpp"
 
 namespace vramguard::cli {
 namespace {
 
-Result<Trial> run_clean(Children& children, const Children::Variables& variables,
-                        const SweepOptions& options) {
-  children.start(0, variables, options.timeout);
-  Trial trial(children.wait());
+/// Null if the run went well.
+std::optional<std::string> trouble_in(const Trial& clean) {
   const bool lost = std::ranges::any_of(
-      trial.records, [](const record::Run& run) { return run.header.context_error.value != 0; });
-  const auto crash = trial.recorded_crash();
-  if (trial.succeeded() && !crash && !lost && !trial.spoke_of_lost_context) return trial;
-  const std::string how =
-      trial.succeeded() ? crash.value_or("it loses its CUDA context") : trial.how_it_ended();
-  const std::string errors =
-      trial.last_errors.empty() ? "" : ":\n" + trial.last_errors.substr(0, trial.last_errors.size() - 1);
-  return Error{"the command fails by itself (" + how + "), so there is nothing to compare with" + errors};
+      clean.records, [](const record::Run& run) { return run.header.context_error.value != 0; });
+  if (!clean.succeeded()) return clean.how_it_ended();
+  if (auto crash = clean.recorded_crash()) return crash;
+  if (lost || clean.spoke_of_lost_context) return "it loses its CUDA context";
+  return std::nullopt;
 }
 
-std::string fault_at(const SiteView& site, const SweepOptions& options) {
-  return site.name + (options.stays_full ? "+" : "");
+/// To end a sentence.
+std::string last_errors_of(const Trial& trial) {
+  return trial.last_errors.empty() ? "" : ":\n" + trial.last_errors.substr(0, trial.last_errors.size() - 1);
 }
 
 /// In the order of their first requests, process by process.
@@ -51,56 +47,109 @@ bool is_wanted(const SiteView& site, const std::vector<Pattern>& filters) {
          std::ranges::any_of(filters, [&](const Pattern& filter) { return filter.is_in(text); });
 }
 
-void fail_each(Sweep& sweep, Children& children, const Expected& expected, const SweepOptions& options,
-               Seconds timeout) {
-  size_t started = 0;
-  for (size_t done = 0; done < sweep.sites.size(); ++done) {
-    show_progress(done, sweep.sites.size(), sweep.bad_count());
-    for (; started < sweep.sites.size() && children.running() < options.jobs; ++started) {
-      children.start(started, {{"VRAMGUARD_FAIL_AT", fault_at(sweep.sites[started].view, options)}}, timeout);
+class Sweeper {
+ public:
+  Sweeper(const std::vector<std::string>& command, const SweepOptions& options)
+      : options_(options), sweep_{command}, children_(command), files_(options.comparison.paths) {}
+
+  Result<Sweep> run() {
+    // The first run fills the program's caches, so the second has the sites that later runs will have.
+    Children::Variables users_record;
+    if (const char* path = std::getenv("VRAMGUARD_REPORT"); path != nullptr && *path != '\0')
+      users_record["VRAMGUARD_REPORT"] = path;
+    const auto first = run_baseline(users_record);
+    if (!first) return first.error();
+    const auto second = run_baseline({});
+    if (!second) return second.error();
+    if (auto error = choose_sites(*second)) return *error;
+    if (options_.lists_only) return sweep_;
+
+    const auto expected = Expected::from(*first, *second, options_.comparison);
+    if (!expected) return expected.error();
+    note_what_is_compared(*expected);
+    // Runs that share a device slow each other down.
+    const auto slowdown = static_cast<double>(9 + std::min(options_.jobs, sweep_.sites.size()));
+    const Seconds timeout = options_.timeout.value_or(Seconds(30) + slowdown * second->ending.duration);
+    const FailingRuns::Baseline baseline{*second, *expected, timeout, start_};
+    try {
+      FailingRuns(sweep_, options_, baseline, children_, files_).run_all();
+      end_with_clean_run(*expected, timeout);
+    } catch (const Interrupted&) {
+      say("warning: the command's own output files may be as a failed run left them");
+      throw;
     }
-    const Trial trial(children.wait());
-    sweep.sites[trial.ending.job].grade = grade(trial, expected);
+    return sweep_;
   }
-  show_progress(sweep.sites.size(), sweep.sites.size(), sweep.bad_count());
-}
+
+ private:
+  Trial run_clean(const Children::Variables& variables, std::optional<Seconds> timeout) {
+    files_.before_run();
+    children_.start(0, variables, timeout);
+    Trial trial(children_.wait());
+    trial.files = files_.read_written();
+    return trial;
+  }
+
+  Result<Trial> run_baseline(const Children::Variables& variables) {
+    Trial trial = run_clean(variables, options_.timeout);
+    const auto trouble = trouble_in(trial);
+    if (!trouble) return trial;
+    return Error{"the command fails by itself (" + *trouble + "), so there is nothing to compare with" +
+                 last_errors_of(trial)};
+  }
+
+  std::optional<Error> choose_sites(const Trial& clean) {
+    const std::vector<SiteView> sites = sites_of(clean);
+    if (sites.empty())
+      return Error{
+          "the command allocates no device memory, or the shim did not reach it (does it clear LD_PRELOAD?)"};
+    sweep_.is_simulated = clean.records.front().header.simulated != 0;
+    for (const SiteView& site : sites) {
+      if (is_wanted(site, options_.filters))
+        sweep_.sites.push_back({site, reproducing_command({site.figures.id}, sweep_, options_)});
+    }
+    if (!sweep_.sites.empty()) return std::nullopt;
+    return Error{"--filter matches none of the " + std::to_string(sites.size()) +
+                 " sites; --list shows them"};
+  }
+
+  void note_what_is_compared(const Expected& expected) {
+    sweep_.variation = expected.variation();
+    sweep_.lines_compared = expected.lines_compared();
+    sweep_.files_compared = expected.files_compared();
+    if (sweep_.variation) say("warning: " + *sweep_.variation);
+    if (options_.comparison.is_off || sweep_.has_compared_something()) return;
+    say("warning: there is nothing to compare, so this sweep cannot pass");
+    sweep_.errors.emplace_back(
+        "nothing was compared, so a wrong result would not be seen: the command prints no result that is the "
+        "same in two clean runs. Print one, name the files that hold it with --compare, or pass "
+        "--outcomes-only");
+  }
+
+  /// It leaves the program's own files as they should be, and shows whether a failed run did lasting harm.
+  void end_with_clean_run(const Expected& expected, Seconds timeout) {
+    const Trial last = run_clean({}, timeout);
+    const auto trouble = trouble_in(last);
+    const auto difference = trouble ? trouble : expected.difference(last);
+    if (!difference) return;
+    sweep_.errors.push_back(
+        "a clean run at the end differs from those at the start (" + *difference +
+        "), so a failed run left something behind, or the output varies more than two runs "
+        "showed" +
+        (trouble ? last_errors_of(last) : ""));
+  }
+
+  const SweepOptions& options_;
+  const FailingRuns::Clock::time_point start_ = FailingRuns::Clock::now();
+  Sweep sweep_;
+  Children children_;
+  ResultFiles files_;
+};
 
 }  // namespace
 
 Result<Sweep> run_sweep(const std::vector<std::string>& command, const SweepOptions& options) {
-  Children children(command);
-  // The first run fills the program's caches, so the second has the sites that later runs will have.
-  const char* users_report = std::getenv("VRAMGUARD_REPORT");
-  const bool keeps_record = users_report != nullptr && *users_report != '\0';
-  const auto first = run_clean(
-      children,
-      keeps_record ? Children::Variables{{"VRAMGUARD_REPORT", users_report}} : Children::Variables{},
-      options);
-  if (!first) return first.error();
-  const auto second = run_clean(children, {}, options);
-  if (!second) return second.error();
-
-  const std::vector<SiteView> sites = sites_of(*second);
-  if (sites.empty())
-    return Error{
-        "the command allocates no device memory, or the shim did not reach it (does it clear LD_PRELOAD?)"};
-  const Expected expected(*first, *second, options.ignored);
-  Sweep sweep{command, second->records.front().header.simulated != 0, expected.variation()};
-  for (const SiteView& site : sites) {
-    if (is_wanted(site, options.filters))
-      sweep.sites.push_back({site, command_line(Launch::run_command(fault_at(site, options), command))});
-  }
-  if (sweep.sites.empty())
-    return Error{"--filter matches none of the " + std::to_string(sites.size()) +
-                 " sites; --list shows them"};
-  if (options.lists_only) return sweep;
-
-  if (sweep.variation) say("warning: " + *sweep.variation);
-  // Runs that share a device slow each other down.
-  const auto slowdown = static_cast<double>(9 + std::min(options.jobs, sweep.sites.size()));
-  fail_each(sweep, children, expected, options,
-            options.timeout.value_or(Seconds(30) + slowdown * second->ending.duration));
-  return sweep;
+  return Sweeper(command, options).run();
 }
 
 }  // namespace vramguard::cli

@@ -29,12 +29,10 @@ std::string name_signal(int number) { return formatted("signal {} ({})", number,
 
 }  // namespace
 
-Trial::Trial(const Ending& ending) : ending(ending) {
-  std::string line;
+Trial::Trial(const Ending& ending) : ending(ending), deaths(read_deaths(ending.folder)) {
   // One that hung may have printed without end, and is not compared.
-  for (std::ifstream file(ending.folder / "stdout"); !ending.timed_out && std::getline(file, line);) {
-    output.push_back(file.eof() ? line : line + "\n");
-  }
+  if (!ending.timed_out) output = read_file(ending.folder / "stdout").value_or("");
+  std::string line;
   std::deque<std::string> last_lines;
   for (std::ifstream file(ending.folder / "stderr"); std::getline(file, line);) {
     spoke_of_lost_context = spoke_of_lost_context || speaks_of_lost_context(line);
@@ -61,9 +59,14 @@ std::string Trial::how_it_ended() const {
 std::optional<std::string> Trial::recorded_crash() const {
   for (const record::Run& run : records) {
     if (const auto number = static_cast<int>(run.crash.signal.value))
-      return formatted("process {} died of {}", run.header.pid, name_signal(number));
+      return describe({static_cast<pid_t>(run.header.pid), number});
   }
   return std::nullopt;
+}
+
+std::string describe(const Death& death) {
+  return formatted("{} died of {}", death.pid != 0 ? formatted("process {}", death.pid) : "a process",
+                   name_signal(death.signal));
 }
 
 }  // namespace vramguard::cli

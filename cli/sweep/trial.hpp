@@ -1,6 +1,8 @@
 #pragma once
 
 #include "cli/sweep/children.hpp"
+#include "cli/sweep/deaths.hpp"
+#include "cli/sweep/result_files.hpp"
 #include "planner/table/record_reader.hpp"
 
 namespace vramguard::cli {
@@ -19,10 +21,15 @@ struct Trial {
   std::optional<std::string> recorded_crash() const;
 
   Ending ending;
-  std::vector<std::string> output;  ///< Its lines, each with its line end.
-  std::string last_errors;          ///< The end of its standard error.
+  std::string output;
+  Files files;              ///< Those that are compared. The caller reads them.
+  std::string last_errors;  ///< The end of its standard error.
   bool spoke_of_lost_context = false;
   std::vector<record::Run> records;
+  std::vector<Death> deaths;
 };
+
+/// `process 42 died of signal 6 (Aborted)`.
+std::string describe(const Death& death);
 
 }  // namespace vramguard::cli

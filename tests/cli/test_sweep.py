@@ -22,7 +22,7 @@ pytestmark = pytest.mark.unsanitized
 SIM = ("--sim", "l4:1GiB")
 PLANTED = (sys.executable, ROOT / "tests/programs/planted_faults.py")
 GRADES = {
-    "retries": "completed",
+    "falls_back": "completed",
     "raises": "clean-error",
     "miscounts": "wrong-result",
     "writes_through_null": "context-lost",
@@ -65,9 +65,36 @@ def test_a_bad_site_comes_with_its_stack_and_a_command_that_reproduces_it():
 
 
 def test_a_good_program_passes_and_stay_full_is_harder():
-    done = sweep("--", *PLANTED, "retries")
+    done = sweep("--", *PLANTED, "falls_back")
     assert (done.returncode, done.outcomes) == (0, ["completed"])
-    assert sweep("--stay-full", "--", *PLANTED, "retries").outcomes == ["clean-error"]
+    assert "Compared: 1 line of standard output, and no file" in done.stderr
+    assert sweep("--stay-full", "--", *PLANTED, "falls_back").outcomes == ["clean-error"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome", "failures"),
+    [
+        ("retries", "clean-error", 2),
+        ("retries_on_other_lines", "wrong-result", 3),
+        ("retries_in_a_loop", "wrong-result", 16),
+        ("retries_for_ever", "completed", 32),
+        ("miscounts_over_a_framework", "wrong-result", 3),
+        ("recovers_over_a_framework", "completed", 3),
+    ],
+)
+def test_a_site_stays_full_through_retries(fault, outcome, failures):
+    (site,) = sweep("--", *PLANTED, fault).sites
+    assert (site["outcome"], site["reproduce"].partition("--fail-at")[2].count("@")) == (outcome, failures)
+    assert ("sum 0" in run("sh", "-c", site["reproduce"], shim=False).stdout) == (outcome == "wrong-result")
+    assert vramguard("run", *SIM, "--fail-at", site["site"], "--", *PLANTED, fault).stdout.count("sum 0") == 0
+
+
+def test_the_next_site_is_no_retry():
+    assert sweep("--", *PLANTED, "falls_back", "miscounts", "raises").outcomes == [
+        "completed",
+        "wrong-result",
+        "clean-error",
+    ]
 
 
 def test_a_graph_that_takes_memory_is_a_site():
@@ -116,6 +143,30 @@ def test_a_worker_that_crashes_is_a_crash_whatever_its_parent_makes_of_it(status
     assert "died of signal 11" in done.sites[0]["reason"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "number"),
+    [
+        ("dies_in_faulthandler", signal.SIGSEGV),
+        ("exits_in_its_handler", signal.SIGSEGV),
+        ("is_killed", signal.SIGKILL),
+        ("overflows_its_stack", signal.SIGSEGV),
+        ("crashes_a_helper", signal.SIGSEGV),
+        ("crashes_a_helper_of_system", signal.SIGSEGV),
+        ("abandons_a_crashed_helper", signal.SIGSEGV),
+    ],
+)
+def test_every_death_of_a_worker_is_seen(fault, number):
+    done = sweep("--", "sh", "-c", '"$@" >/dev/null; echo done', "sh", *PLANTED, fault)
+    assert (done.returncode, done.outcomes) == (1, ["crashed"])
+    assert f"died of signal {int(number)} " in done.sites[0]["reason"]
+
+
+@pytest.mark.parametrize("fault", ["always_crashes_a_helper", "kills_its_helper"])
+def test_a_death_that_the_program_intends_is_no_crash(fault):
+    done = sweep("--", *PLANTED, fault)
+    assert (done.returncode, done.outcomes) == (0, ["clean-error"])
+
+
 def test_a_worker_that_crashes_after_a_loan_is_a_crash():
     script = (
         "import os; from tests.shim.standin_cases import *; from tests.support import shim\n"
@@ -141,28 +192,29 @@ def test_filter_and_list():
     assert "--filter matches none of the 4 sites" in done.stderr
 
 
-def test_output_that_varies_is_said_and_the_rest_is_still_compared():
-    program = ("--", *PLANTED, "prints_the_time", "retries", "miscounts")
-    done = sweep(*program)
-    assert (done.outcomes, done.result["output_varies"]) == (["completed", "wrong-result"], True)
-    assert "two clean runs print different output: 'took " in done.stderr
-    assert not sweep("--ignore", "^took [0-9]+$", *program).result["output_varies"]
+def test_a_budget_tries_the_most_different_sites_first_and_says_what_it_left_out(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        "import ctypes, os, sys; from tests.support import driver; driver.start(); print('ran', flush=True)\n"
+        "def take(): driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(512))\n"
+        "def build():\n take()\n take()\n"
+        "build()\n"
+        "take()\n"
+        "driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(512))\n"
+        "print(os.environ.get('VRAMGUARD_FAIL_AT', 'clean'), file=open(sys.argv[1], 'a'))\n"
+    )
+    words = ("--", sys.executable, program, tmp_path / "order")
+    done = sweep("--budget", "1 h", *words)
+    names = [site["site"] for site in done.sites]
+    order = ["clean", "clean", names[0], names[3], names[2], names[1], "clean"]
+    assert ((tmp_path / "order").read_text().split(), done.result["left_out"]) == (order, [])
 
-
-def test_junit_says_that_output_went_uncompared(tmp_path):
-    def note(*faults):
-        sweep("--junit", tmp_path / "x", "--", *PLANTED, *faults)
-        return ElementTree.parse(tmp_path / "x").find("testsuite/properties/property[@name='output_varies']")
-
-    assert "The 1 of 2 lines that differ are not compared" in note("prints_the_time", "retries").get("value")
-    assert note("retries") is None
-
-
-def test_output_of_varying_length_is_not_compared(tmp_path):
-    script = 'test -e "$0" || echo compiling; touch "$0"; exec "$@"'
-    done = sweep("--", "sh", "-c", script, tmp_path / "cache", *PLANTED, "retries")
-    assert done.outcomes == ["completed"]
-    assert "no wrong result can be found until --ignore" in done.stderr
+    done = sweep("--budget", "1ms", "--junit", tmp_path / "x", *words)
+    assert (done.returncode, done.outcomes) == (0, ["completed"])
+    assert [site["site"] for site in done.result["left_out"]] == names[1:]
+    assert f"left-out: 2 of 3 sites at {program}:2 in take" in done.stderr
+    assert "1 completed, 3 left-out" in done.stderr
+    assert ElementTree.parse(tmp_path / "x").find("testsuite").get("skipped") == "3"
 
 
 def test_a_site_that_is_not_reached_again_is_never_a_pass(tmp_path):
@@ -185,6 +237,8 @@ def test_a_site_that_is_not_reached_again_is_never_a_pass(tmp_path):
         (["--timeout", "nan", "--", "true"], 2, "--timeout"),
         (["--junit", "/no/such/folder/x", "--", "true"], 2, "--junit '/no/such/folder/x': No such file"),
         (["--limit", "lots", "--", "true"], 2, "--limit 'lots'"),
+        (["--budget", "soon", "--", "true"], 2, "--budget 'soon': expected a duration"),
+        (["--outcomes-only", "--compare", "x", "--", "true"], 2, "excludes"),
         ([], 2, "name a program"),
     ],
 )

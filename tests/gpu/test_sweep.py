@@ -1,6 +1,7 @@
 """The regression suite, through `vramguard sweep`: every native, and a whole Newton script."""
 
 import collections
+import importlib.util
 import os
 import sys
 
@@ -21,6 +22,7 @@ def outcomes(*words):
     done = sweep(*words, warp=MAIN, timeout=3600)
     assert done.result, done.stderr
     assert (done.result["not_reached"], done.result["output_varies"]) == ([], False), done.stderr
+    assert (done.result["errors"], done.result["compared"]["lines"] > 0) == ([], True), done.stderr
     return collections.Counter(done.outcomes), done
 
 
@@ -31,6 +33,21 @@ def test_each_site_of_a_native(name, loan, expected):
     counts, done = outcomes("--loan", loan, *NATIVES, "--", *program)
     assert done.returncode == 0, done.stderr
     assert set(counts) <= expected
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="no torch")
+def test_the_failure_reaches_a_pytorch_programs_own_handler():
+    script = (
+        "import torch\n"
+        "try: size = torch.empty(64 << 20, dtype=torch.uint8, device='cuda').numel()\n"
+        "except torch.OutOfMemoryError: size = 0\n"
+        "print('size', size)"
+    )
+    done = sweep("--filter", "^<string>:2 ", "--", sys.executable, "-c", script)
+    wrong = [site for site in done.sites if site["outcome"] == "wrong-result"]
+    assert (done.returncode, len(wrong)) == (1, 1), done.stderr
+    assert "it printed 'size 0'" in wrong[0]["reason"]
+    assert ",@" in wrong[0]["reproduce"]  # The first failure alone is hidden by the allocator's retry.
 
 
 @pytest.mark.whole_gpu

@@ -1,0 +1,28 @@
+// Which processes of a run crashed, from the notes that death_watch.cpp leaves.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "common/result.hpp"
+
+namespace vramguard::cli {
+
+struct Death {
+  pid_t pid;  ///< Zero if it is not known.
+  int signal;
+};
+
+/// Puts the library in the environment. Call it before the shim is added, so that it stands in front.
+std::optional<Error> preload_death_watch();
+
+/// For a process that the run left to us to reap.
+void note_reaped(const std::filesystem::path& run_folder, pid_t pid, int wait_status);
+
+/// Those that died of a fault, an abort or SIGKILL, unless another process of the run sent it.
+std::vector<Death> read_deaths(const std::filesystem::path& run_folder);
+
+}  // namespace vramguard::cli

@@ -1,0 +1,25 @@
+// An allocator that is refused often empties its cache and asks again, so the program never hears of the
+// failure. Such a run is repeated with the retry failing too. Each run is graded before the next is tried, so
+// a further failure never hides what an earlier one did.
+#pragma once
+
+#include "cli/sweep/trial.hpp"
+
+namespace vramguard::cli {
+
+/// The sites at which one run's requests fail, in turn. The first is the one that is being swept.
+using FailedSites = std::vector<uint64_t>;
+
+class RetryFinder {
+ public:
+  explicit RetryFinder(const Trial& clean);
+
+  /// `failed`, and the retry that got round those failures in `trial`. Null if there was none, or if the list
+  /// can grow no longer.
+  std::optional<FailedSites> with_retry(FailedSites failed, const Trial& trial) const;
+
+ private:
+  std::map<uint64_t, uint64_t> clean_requests_;  // By site.
+};
+
+}  // namespace vramguard::cli
