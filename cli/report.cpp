@@ -4,13 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
+#include "cli/output_kinds.hpp"
 #include "cli/render/html.hpp"
 #include "cli/render/run.hpp"
 #include "cli/render/torch_snapshot.hpp"
 #include "cli/render/trace.hpp"
 #include "common/format.hpp"
 #include "common/text.hpp"
-#include "planner/table/record_file.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -19,15 +19,17 @@ struct Output {
   const char* flag;
   const char* help;
   void (*write)(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out);
+  OutputKind kind;
   std::optional<std::string> path = {};
 };
 
 struct Options {
   Words files;
   bool json = false;
-  Output html{"--html", "Write one page, with charts, that needs no other file", write_html};
-  Output trace{"--trace", "Write a trace for Perfetto", write_trace};
-  Output snapshot{"--torch-snapshot", "Write a snapshot for PyTorch's memory viewer", write_torch_snapshot};
+  Output html{"--html", "Write one page, with charts, that needs no other file", write_html, kPageOutput};
+  Output trace{"--trace", "Write a trace for Perfetto", write_trace, kTraceOutput};
+  Output snapshot{"--torch-snapshot", "Write a snapshot for PyTorch's memory viewer", write_torch_snapshot,
+                  kTorchSnapshotOutput};
 
   std::vector<const Output*> chosen() const {
     std::vector<const Output*> outputs{&html, &trace, &snapshot};
@@ -41,10 +43,7 @@ std::optional<Error> check_paths(const Options& options) {
   std::map<std::filesystem::path, const char*> flags;
   for (const Output* output : options.chosen()) {
     const std::string path = output->path.value_or("");
-    if (path.empty()) return Error{formatted("{} needs a file to write", output->flag)};
-    if (record::is_record(path))
-      return Error{
-          formatted("{} would replace the record '{}'; name a file to write", output->flag, printable(path))};
+    if (auto error = check_replaceable(output->flag, path, output->kind)) return error;
     const auto [other, is_new] =
         flags.emplace(std::filesystem::absolute(path).lexically_normal(), output->flag);
     if (!is_new)
@@ -89,7 +88,7 @@ void say_renumbered_devices(std::span<const Rank> ranks) {
 int write_outputs(const Options& options, std::span<const Rank> ranks, Symbols& symbols) {
   int status = 0;
   for (const Output* output : options.chosen()) {
-    OutputFile out(output->path.value_or(""));
+    OutputFile out(output->path.value_or(""), output->kind);
     output->write(ranks, symbols, out);
     if (const auto error = out.finish()) {
       status = fail(*error);

@@ -1,5 +1,4 @@
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -9,11 +8,11 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
+#include "cli/output_kinds.hpp"
 #include "cli/render/top.hpp"
 #include "common/format.hpp"
 #include "common/output_file.hpp"
 #include "common/text.hpp"
-#include "planner/table/record_file.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -95,16 +94,15 @@ int show_table(const Options& options, Watch& watch) {
 }
 
 int write_metrics(const std::string& path, std::span<const Process> processes) {
-  OutputFile file(path);
+  OutputFile file(path, kMetricsOutput);
   file.write(top_as_metrics(processes));
   const auto error = file.finish();
   return error ? fail(*error) : 0;
 }
 
 int keep_metrics(const std::string& path, const Options& options, Watch& watch) {
-  if (record::is_record(path))
-    return fail({"--prometheus would replace the record '" + printable(path) + "'"}, kWrongCall);
-  umask(077);
+  if (const auto error = check_replaceable("--prometheus", path, kMetricsOutput))
+    return fail(*error, kWrongCall);
   watch.defer_endings();
   bool is_new = access(path.c_str(), F_OK) != 0;
   do {

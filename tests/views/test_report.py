@@ -111,14 +111,17 @@ def test_an_output_that_cannot_be_written_is_named_and_the_others_are_written(re
     assert os.listdir(tmp_path) == ["trace"]
 
 
+EARLIER_PAGE = "<!doctype html><title>vramguard report</title>"
+
+
 def test_an_old_output_stays_if_no_record_can_be_read_and_keeps_its_mode(records, tmp_path):
     page = tmp_path / "page"
-    page.write_text("earlier")
+    page.write_text(EARLIER_PAGE)
     page.chmod(0o640)
     assert vramguard("report", "--html", page, __file__).returncode == 2
-    assert page.read_text() == "earlier"
+    assert page.read_text() == EARLIER_PAGE
     assert vramguard("report", "--html", page, __file__, records.ranks[0]).returncode == 2
-    assert (page.read_text().startswith("<!doctype"), stat.S_IMODE(page.stat().st_mode)) == (True, 0o640)
+    assert (page.read_text() != EARLIER_PAGE, stat.S_IMODE(page.stat().st_mode)) == (True, 0o640)
 
 
 def test_a_record_that_is_cut_among_its_events_keeps_the_earlier_ones(records, tmp_path):
@@ -166,10 +169,10 @@ def test_a_kill_while_an_output_is_written_leaves_the_old_one_and_no_draft(recor
         os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
     except OSError:
         pytest.skip("this file system has no files without a name")
-    (tmp_path / "page").write_text("earlier")
+    (tmp_path / "page").write_text(EARLIER_PAGE)
     done = in_shell('ulimit -c 0 -f 64; exec "$0" report --html "$2" "$1"', records.ranks[0], tmp_path / "page")
     assert done.returncode == -signal.SIGXFSZ
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"page": "earlier"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"page": EARLIER_PAGE}
 
 
 def test_damage_to_a_timeline_crashes_no_output(records, tmp_path):
