@@ -63,7 +63,8 @@ shim = shared_library('vramguard', link_whole: [shim_logic, shim_doors, dlsym_fi
 own_files = static_library('own_files', 'cli/own_files.cpp', dependencies: base,
                            cpp_args: [cli_args, '-DVRAMGUARD_IN_WHEEL=@0@'.format(wheel)])
 executable('vramguard', cli_sources, cpp_args: cli_args, cpp_pch: precompiled['command'],
-           link_with: [own_files, page], dependencies: planner, link_args: self_contained, install: true)
+           link_with: [own_files, page], dependencies: planner, link_args: self_contained,
+           link_depends: death_watch, install: true)
 
 subdir('packaging')
 if get_option('tests')

@@ -61,7 +61,7 @@ def test_many_worlds_with_a_body_get_a_warning(worlds, flags, warns):
 
 @pytest.mark.parametrize(("flags", "env"), [(["--no-check"], {}), ([], {"ALLOY_MPM_MEMORY_CHECK": "Off"})])
 def test_with_the_check_off_graphs_stay(flags, env):
-    seen = plan("--particles", 10**9, "--free", 1, *flags, env=env)
+    seen = plan("--particles", 10**9, "--free", "1B", *flags, env=env)
     assert (seen["mode"], seen["status"]) == ("graphs", 0)
 
 

@@ -60,7 +60,7 @@ def test_meson_installs_a_command_that_finds_its_files(tmp_path):
     installation.check_report_names_functions(installed)
     installation.check_doctor_finds_the_shim(installed)
     offered = installed.guard("--", "printenv", "LD_LIBRARY_PATH").strip().split(":")[0]
-    assert set(os.listdir(offered)) == {"libvramguard.so", "sim"}
+    assert set(os.listdir(offered)) == {"libvramguard.so", "libvramguard-deaths.so", "sim"}
     assert needed_by(command) <= {"libc.so.6", "libm.so.6"}
     assert "Gabi Melman" in (installed.prefix / "share/doc/vramguard/THIRD-PARTY-LICENSES.txt").read_text()
 
