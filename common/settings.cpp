@@ -53,9 +53,9 @@ Result<LogLevel> parse_log_level(std::string_view text) {
 }
 
 Result<WarpTable> parse_warp_table(std::string_view text) {
-  if (lowercase(trim(text)) == "unchecked") return WarpTable::unchecked;
+  if (lowercase(trim(text)) == "unaudited") return WarpTable::unaudited;
   const auto is_on = parse_switch(text);
-  if (!is_on) return Error{"expected on, unchecked or off"};
+  if (!is_on) return Error{"expected on, unaudited or off"};
   return *is_on ? WarpTable::on : WarpTable::off;
 }
 
@@ -104,7 +104,7 @@ constexpr std::array<Setting, 14> kSettings{{
      assign<&Settings::sim, parse_sim>},
     {"VRAMGUARD_SYSROOT", "", "DIR", "Where proc/meminfo and the cgroup files are read (/)",
      assign<&Settings::sysroot, parse_path>},
-    {"VRAMGUARD_WARP_TABLE", "", "on|unchecked|off",
+    {"VRAMGUARD_WARP_TABLE", "", "on|unaudited|off",
      "How much the guard takes from its table of natives (on)",
      assign<&Settings::warp_table, parse_warp_table>},
 }};

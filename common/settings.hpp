@@ -34,7 +34,7 @@ Result<std::string> expand_report_path(std::string_view pattern, uint64_t pid, u
 /// How much the guard takes from its table of Warp's natives.
 enum class WarpTable : uint8_t {
   on,
-  unchecked,  ///< As for a version that is newer than the table.
+  unaudited,  ///< As for a version that is newer than the table.
   off,        ///< As for a version in which every native is new.
 };
 

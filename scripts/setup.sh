@@ -42,7 +42,7 @@ need_toolchain() {
 
 # need_warp VERSION [PACKAGE...]: a folder with that version of Warp, and any packages to go beside it.
 need_warp() {
-  local folder="build/warp/$1" package
+  local folder="${TEST_WARP:-build/warp}/$1" package
   for package in "warp-lang==$1" "${@:2}"; do
     local name="${package//-/_}"
     [[ -d "$folder/${name/==/-}.dist-info" ]] && continue

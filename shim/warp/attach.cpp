@@ -66,6 +66,7 @@ void redirect_own_calls(WarpLibrary& warp) {
     if (std::ranges::none_of(slots, [&](const ImportSlot& slot) { return slot.name.starts_with(needed); }))
       warp.do_without(needed, "is called directly, where the guard cannot see it");
   }
+  if (warp.cub.size_scan == nullptr && warp.cub.sum == nullptr) warp.do_without("wp_array_sum_float_device", "is gone");
 }
 
 void redirect_linked_callers(WarpLibrary& warp) {

@@ -5,7 +5,7 @@ import faulthandler
 
 import pytest
 
-from tests.gpu.cases.names import MAIN, NAMES, VERSIONS, load
+from tests.gpu.cases.names import AUDITED, MAIN, NAMES, VERSIONS, load
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
 from tests.support.fault_sweep import around_native, state_after_failure
@@ -53,6 +53,8 @@ class TestLargeBuild:
         assert done.stderr.count("warning: the device is full: wp_bsr_matrix_from_triplets_device ran on a loan") == 2
 
     def test_is_refused_before_entry_without_a_loan(self, version, record_property):
+        if version not in AUDITED:
+            pytest.skip("only an audited version is refused")
         for seen in call(large_build, warp=version, loan=0).value:
             assert (seen["layers"], seen["error"], seen["right"]) == (["refusals"], "SparseMemoryError", True)
             assert seen["free"] < 256 * MIB < seen["needed"] == 16 * TRIPLETS

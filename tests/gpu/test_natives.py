@@ -25,7 +25,7 @@ def sweep_in_a_thread(name):
 
 
 # A version, and how much the guard takes from its table. Less than all stands for a Warp that is yet to come.
-GUARDS = [*((version, "on") for version in VERSIONS), (MAIN, "unchecked"), (MAIN, "off")]
+GUARDS = [*((version, "on") for version in VERSIONS), (MAIN, "unaudited"), (MAIN, "off")]
 GUARDS += [(OLDEST, "off")] if OLDEST in VERSIONS else []
 
 

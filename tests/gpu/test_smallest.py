@@ -32,7 +32,7 @@ def outcomes(group):
     return seen
 
 
-@pytest.mark.parametrize("table", ["on", "unchecked"])
+@pytest.mark.parametrize("table", ["on", "unaudited"])
 @pytest.mark.parametrize("group", GROUPS)
 def test_right_or_an_error_that_names_the_cause(group, table, record_property):
     seen = call(outcomes, group, warp=MAIN, warp_table=table).value

@@ -22,6 +22,8 @@ def order_of(keys):
 
 
 class Bench(Runtime):
+    is_audited = True
+
     def driver_count(self):
         return driver.free_bytes(), driver.pool_used_bytes()
 

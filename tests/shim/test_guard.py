@@ -225,7 +225,7 @@ def test_cub_never_keeps_a_first_failure():
 
 
 def test_where_cub_cannot_be_started_early_its_failure_is_never_silent():
-    how = {"sim": "l4:1024.5MiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "1"}}
+    how = {"sim": "l4:1024.5MiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "1", "STANDIN_VERSION": "9.9.0"}}
     done = call(first_scan_on_a_full_device, "later", False, **how)
     assert done.value[0] == "NativeMemoryError"
     assert "none can work until the process ends" in done.value[1]

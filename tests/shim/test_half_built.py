@@ -109,7 +109,7 @@ def build_from_nothing(name, builder):
     ("name", "builder", "table", "cause"),
     [
         ("Mesh", LBVH, "on", "no triangles or boxes"),
-        ("Mesh", SAH, "unchecked", "no triangles or boxes"),
+        ("Mesh", SAH, "unaudited", "no triangles or boxes"),
         ("Bvh", SAH, "on", "no triangles or boxes"),
         ("Bvh", LBVH, "on", "no triangles or boxes"),
         ("Bvh", LBVH, "off", "asked for 16 EiB, which no machine has"),

@@ -10,7 +10,7 @@ from tests.support.launch import attempt, call
 
 MEMORY_POOLS, HOST_LOCATED_MEMORY = 115, 141
 SIM = "l4:1GiB"
-TABLES = ("on", "unchecked", "off")
+TABLES = ("on", "unaudited", "off")
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -2,12 +2,13 @@
 
 import ctypes
 import re
+import sys
 
 import pytest
 
 from tests.gpu.cases.names import AUDITED, MAIN, NAMES, UNAUDITED, VERSIONS, load
 from tests.support.launch import call, run
-from tests.support.paths import PROGRAMS, SHIM, warp_folder
+from tests.support.paths import PROGRAMS, ROOT, SHIM, warp_folder
 
 pytestmark = pytest.mark.unsanitized
 
@@ -87,6 +88,14 @@ def test_no_unaudited_source_file_allocates(version):
         *("warp", "temp_buffer", "apic", "sparse", "sort", "scan", "reduce", "runlength_encode"),
         *("volume", "volume_builder", "bvh", "bvh_cubql", "mesh", "hashgrid"),
     }
+
+
+def test_an_audit_prints_what_a_version_changes():
+    folders = warp_folder("1.19.0"), warp_folder("1.20.1")
+    changes = run(sys.executable, ROOT / "scripts/warp_changes.py", *folders, shim=False).stdout
+    assert re.search(r"\+ wp_array_scan_int_device\((\w+, ){8}\w+\)", changes)
+    assert "+ scan.cu: if (owns_temp) free_device_on_stream(" in changes
+    assert "wp_bvh_create_device" not in changes
 
 
 def test_with_the_guard_off_nothing_is_wrapped():

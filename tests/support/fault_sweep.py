@@ -152,9 +152,10 @@ def sweep(bench, case):
         trials.append(trial(bench, case, when))
     declared = {name: getattr(case, name) for name in ("native", "reserves", "spares", "stands")}
     table = os.environ.get("VRAMGUARD_WARP_TABLE", "on")
+    audited = table == "on" and bench.is_audited
     if table == "off":  # All that is left of reserving is a spare for what works in place.
         declared |= {"reserves": False, "spares": case.spares * ("inplace" in case.native)}
-    return {"trials": trials, "unused": shim.stat("unused_reserved"), "declared": declared | {"audited": table == "on"}}
+    return {"trials": trials, "unused": shim.stat("unused_reserved"), "declared": declared | {"audited": audited}}
 
 
 def _check_common(result):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import warp as wp
 
+from tests.gpu.cases.names import AUDITED
 from tests.support import driver
 
 
@@ -16,6 +17,7 @@ class Bench:
     def __init__(self):
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
+        self.is_audited = wp.__version__ in AUDITED
         self.core = wp._src.context.runtime.core
         wp.set_device(wp.get_device())  # Makes its context current.
         self._home = wp.get_stream() if wp.get_device().is_cuda else None
