@@ -16,7 +16,7 @@ _classes = shared_classes()
 _bindings: dict[str, Any] = {}
 
 # As shim/warp/signature.hpp spells them.
-_LETTERS = {
+_LETTERS: dict[object, str] = {
     ctypes.c_int: "i",
     ctypes.c_uint: "u",
     ctypes.c_uint64: "l",
