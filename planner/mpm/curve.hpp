@@ -30,6 +30,9 @@ class Curve {
 
   uint64_t particles_that_fit(uint64_t bytes) const;
 
+  /// The most that even the smallest scene needs. The default rates leave it out.
+  uint64_t most_fixed_bytes() const { return most_fixed_; }
+
  private:
   struct Point {
     uint64_t particles;

@@ -1,7 +1,5 @@
 #include "planner/mpm/plan.hpp"
 
-#include <utility>
-
 #include "common/format.hpp"
 #include "common/sizes.hpp"
 
@@ -74,6 +72,25 @@ std::string what_fits(const Scene& scene, const Plan& plan, uint64_t particles) 
 
 constexpr const char* kOtherWays = "or free device memory; ALLOY_MPM_MEMORY_CHECK=off skips this check.";
 
+/// The particles that fit in `bytes`, with room for the fixed part where only the default rate is known.
+uint64_t particles_to_advise(const Curve& curve, uint64_t bytes) {
+  const bool is_default = curve.basis(1) == Basis::standard;
+  return curve.particles_that_fit(less_or_zero(bytes, is_default ? curve.most_fixed_bytes() : 0));
+}
+
+/// In whole worlds, where the scene has several and one fits.
+std::string describe_part(const Scene& scene, const Sizing& sizing, uint64_t particles) {
+  if (const uint64_t worlds = particles / sizing.per_world; scene.worlds > 1 && worlds > 0)
+    return formatted("{} of its {} worlds", worlds, scene.worlds);
+  return formatted("{} particles", particles);
+}
+
+std::string describe_fit(const Scene& scene, const Sizing& sizing, uint64_t particles) {
+  if (particles == 0) return "no size is known to fit";
+  if (particles >= sizing.total) return "all of it would fit";
+  return formatted("about {} would fit", describe_part(scene, sizing, particles));
+}
+
 }  // namespace
 
 Result<Plan> make_plan(const Scene& scene, std::span<const Sample> samples,
@@ -117,17 +134,13 @@ Result<Plan> admit(const Scene& scene, std::span<const Sample> samples, uint64_t
   Plan plan = estimate(scene, *sizing);
   const Curve& curve = sizing->of(plan.mode);
   const char* manner = scene.wants_graphs ? "as graphs" : "without graphs";
-  const uint64_t fitting = curve.particles_that_fit(free_bytes);
   plan.free_bytes = free_bytes;
-  plan.worlds_that_fit = fitting / sizing->per_world;
+  plan.worlds_that_fit = curve.particles_that_fit(free_bytes) / sizing->per_world;
   if (const uint64_t measured = curve.at_least(sizing->total); measured > free_bytes) {
-    plan.mode = Mode::refused;
-    plan.needed_bytes = measured;
-    plan.refusal = formatted(
-        "{} need at least {} {}, as measured in an earlier run of this scene; {} are free.\n  {}, {}{}\n"
-        "  If the scene has changed since, `vramguard plan --forget` drops the measurement.",
-        subject(scene, *sizing), format_size(measured), manner, format_size(free_bytes),
-        what_fits(scene, plan, fitting), scene.wants_graphs ? "step without graphs, " : "", kOtherWays);
+    plan.notes.push_back(formatted(
+        "{} may not fit: an earlier run with these settings took {} {}, and {} are free. "
+        "If that was another scene, `vramguard plan --forget` drops the measurement",
+        subject(scene, *sizing), format_size(measured), manner, format_size(free_bytes)));
   } else if (plan.needed_bytes > free_bytes && curve.basis(sizing->total) == Basis::extrapolated) {
     plan.notes.push_back(
         formatted("{} may not fit: other sizes of this scene point to {} {}, and {} are free",
@@ -136,12 +149,27 @@ Result<Plan> admit(const Scene& scene, std::span<const Sample> samples, uint64_t
   return plan;
 }
 
-std::string advise(const Scene& scene, const Plan& plan) {
+Result<std::string> advise(const Scene& scene, std::span<const Sample> samples, uint64_t free_bytes) {
+  const auto sizing = size_up(scene, samples);
+  if (!sizing) return sizing.error();
+  const Plan plan = estimate(scene, *sizing);
   std::string advice =
-      formatted("This MPM scene is predicted to need {} as graphs and {} without; its solver had {}.",
-                describe(plan.graphs), describe(plan.eager), format_size(plan.free_bytes));
-  if (scene.worlds > 1 && std::cmp_less(plan.worlds_that_fit, scene.worlds)) {
-    advice += formatted(" {} of its {} worlds should fit.", plan.worlds_that_fit, scene.worlds);
+      formatted("{} are predicted to need {} as graphs and {} without; their solver had {}.\n  {}, ",
+                subject(scene, *sizing), describe(plan.graphs), describe(plan.eager), format_size(free_bytes),
+                scene.wants_graphs ? "As graphs" : "Without graphs");
+
+  // The failure disproves any rate by which the whole scene fits.
+  uint64_t fitting = particles_to_advise(sizing->of(plan.mode), free_bytes);
+  if (fitting >= sizing->total) fitting = particles_to_advise(size_up(scene, {})->of(plan.mode), free_bytes);
+  if (fitting < sizing->total) {
+    advice += describe_fit(scene, *sizing, fitting) + ".";
+  } else {
+    advice += formatted("it took more than predicted, so no size is sure to fit: try {}.",
+                        describe_part(scene, *sizing, (sizing->total + 1) / 2));
+  }
+  if (scene.wants_graphs) {
+    advice += formatted(" Without graphs and their reserved grid, {}.",
+                        describe_fit(scene, *sizing, particles_to_advise(sizing->eager, free_bytes)));
   }
   return advice;
 }

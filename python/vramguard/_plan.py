@@ -3,7 +3,7 @@
 import ctypes
 import enum
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from . import _memory
@@ -15,7 +15,7 @@ Mode = Literal["graphs", "eager"]
 
 _BASES: tuple[Basis, ...] = ("default", "measured", "extrapolated")
 _MODES: tuple[Mode, ...] = ("graphs", "eager")
-REFUSED = len(_MODES)
+_REFUSED = len(_MODES)
 
 
 class Flag(enum.IntFlag):
@@ -67,6 +67,9 @@ class Question:
     flags: Flag
     scene: str | None
 
+    def with_graphs(self, wanted: bool) -> "Question":
+        return replace(self, flags=self.flags & ~Flag.EAGER if wanted else self.flags | Flag.EAGER)
+
     def ask(self, free_bytes: int = -1) -> PlanStruct:
         if self.scene is not None and (not isinstance(self.scene, str) or "\0" in self.scene):
             raise ValueError(f"a scene's name is text without control characters, not {self.scene!r}")
@@ -104,7 +107,7 @@ def _plan_from(answer: PlanStruct, free_bytes: int | None) -> Plan:
     notes = tuple(answer.notes.decode().splitlines())
     for note in notes:
         log(note.removeprefix("warning: "), warning=True)
-    if answer.mode == REFUSED:
+    if answer.mode == _REFUSED:
         raise refusal(answer.message.decode(), answer.needed_bytes, free_bytes or 0, answer.worlds_that_fit)
     return Plan(
         **vars(_estimate_from(answer)),

@@ -1,6 +1,6 @@
 """Plans and measures Newton's implicit-MPM solver in a program that knows nothing of vramguard.
 
-Only a refusal may reach that program from here. A Newton that this does not understand is left alone.
+Nothing is raised from here. The program gets warnings, and a real out-of-memory error gets words on what would fit.
 """
 
 import contextlib
@@ -8,109 +8,169 @@ import functools
 import weakref
 from typing import Any
 
-from . import _memory, _scene
+from . import _memory, _newton, _scene
+from ._errors import shared_classes
 from ._meter import Meter, is_metered
 from ._native import PlanStruct, log
-from ._plan import REFUSED, Flag, Question, refusal
+from ._plan import Flag, Question
+
+_has_warned = False
+
+
+def _warn_once(problem: Exception) -> None:
+    global _has_warned
+    if not _has_warned:
+        _has_warned = True
+        cause = problem if isinstance(problem, ImportError) else _newton.mismatch(repr(problem))
+        off = "MPM scenes are not measured or planned from earlier runs; the guard and graph admission still hold."
+        log(f"{off}\n  {cause}", warning=True)
 
 
 class _Watch:
-    def __init__(self, meter: Meter) -> None:
-        self.meter = meter
-        self.admitted: dict[bool, Question] = {}  # By whether the step is captured.
+    """One solver, from the start of its construction. It keeps neither the solver nor its model alive."""
+
+    def __init__(self, model: Any, config: Any, ordinal: int) -> None:
+        self.meter = Meter()
+        self.device, self.ordinal = model.device, ordinal
+        self.by_default_rates = _scene.question_for_model(model, Flag.UNASKED)
+        self.is_reserved = getattr(config, "max_active_cell_count", 0) > 0
+        self.material: _scene.Material | None = None
+        self.questions: dict[bool, Question] = {}  # By whether the step is captured.
         self._states: list[weakref.ref[Any]] = []
 
-    def room(self, device: int) -> int:
-        return _memory.free_bytes(device) + self.meter.held_bytes
+    def _ask(self, question: Question) -> tuple[PlanStruct, int]:
+        """The answer, and the bytes that the solver holds or can get."""
+        room = _memory.free_bytes(self.ordinal) + self.meter.held_bytes
+        return question.ask(room), room
 
-    def judge(self, solver: Any, device: int, captured: bool) -> tuple[Question, PlanStruct, int]:
-        question = _scene.question_for(solver, Flag.UNASKED | (Flag.NONE if captured else Flag.EAGER))
-        answer = question.ask(room := self.room(device))
+    def _judge(self, solver: Any, as_graphs: bool) -> tuple[Question, list[str]]:
+        """The scene's question, and the warnings that earlier runs give rise to."""
+        is_capturing = _scene.is_capturing(self.device)
+        if not is_capturing:
+            self.material = _scene.material_of(solver.model)
+        if self.material is None:  # A capture without a reserved grid, which Newton will refuse.
+            return self.by_default_rates, []
+        question = _scene.question_for(solver, self.material, Flag.UNASKED).with_graphs(as_graphs)
+        answer, _ = self._ask(question)
         # Only now is a collection worth its time. During a capture it could break that, and would free nothing.
-        if (answer.mode == REFUSED or answer.notes) and not _scene.is_capturing(solver.model.device):
-            _memory.tidy(device)
-            answer = question.ask(room := self.room(device))
-        return question, answer, room
+        if answer.notes and not is_capturing:
+            _memory.tidy(self.ordinal)
+            answer, _ = self._ask(question)
+        return question, answer.notes.decode().splitlines()
 
-    def admit(self, solver: Any, device: int, captured: bool) -> Exception | None:
-        question, answer, room = self.judge(solver, device, captured)
-        if answer.mode == REFUSED:
-            return refusal(answer.message.decode(), answer.needed_bytes, room, answer.worlds_that_fit)
-        for note in answer.notes.decode().splitlines():
-            log(note, warning=True)
-        self.admitted[captured] = question
-        return None
+    def prepare_for_capture(self, solver: Any) -> None:
+        """The last chance to read the device, and to collect garbage, before a first step that is captured."""
+        try:
+            self._judge(solver, as_graphs=True)
+        except Exception as problem:
+            _warn_once(problem)
 
-    def is_typical(self, state_out: Any) -> bool:
+    def plan(self, solver: Any, captured: bool) -> None:
+        try:
+            self.questions[captured], warnings = self._judge(solver, captured)
+        except Exception as problem:
+            _warn_once(problem)
+            self.questions[captured], warnings = self.by_default_rates, []
+        for warning in warnings:
+            log(warning, warning=True)
+
+    def _is_typical(self, state_out: Any) -> bool:
         """A stepped state holds its grid. A program that keeps many must not set the rate for those that keep two."""
         if len(self._states) <= 2 and not any(known() is state_out for known in self._states):
             self._states = [known for known in self._states if known() is not None] + [weakref.ref(state_out)]
         return len(self._states) <= 2
 
-    def explain(self, error: Exception, device: int, captured: bool) -> None:
-        question = self.admitted[captured]
-        answer = question.ask(self.room(device))
-        if answer.message and error.args and isinstance(error.args[0], str):
-            error.args = (f"{error.args[0]}\n  {answer.message.decode()}", *error.args[1:])
+    def measure(self, captured: bool, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """After a step that completed, with that step's arguments."""
+        question = self.questions[captured]
+        try:
+            if question.scene and self._is_typical(keywords["state_out"] if "state_out" in keywords else arguments[1]):
+                self.meter.step_completed(question.scene, question.particles, captured=captured)
+        except Exception as problem:
+            _warn_once(problem)
+
+    def advice(self, captured: bool, *, only_if_too_large: bool = False) -> str | None:
+        """What would fit, now that memory has run out. Captured or not, a reserved grid costs as the graphs' does."""
+        as_graphs = captured or self.is_reserved
+        known = self.questions.get(captured, self.by_default_rates)
+        answer, room = self._ask(known.with_graphs(as_graphs))
+        return None if only_if_too_large and answer.needed_bytes <= room else answer.message.decode() or None
+
+    def explain(self, error: RuntimeError, captured: bool) -> None:
+        with contextlib.suppress(Exception):
+            if _memory.is_out_of_memory(error) and (advice := self.advice(captured)):
+                error.args = (f"{error.args[0]}\n  {advice}", *error.args[1:])
 
 
-_watches: dict[int, _Watch] = {}  # By the solver's id, so that the solver itself stays as it is.
+_watches: dict[int, _Watch] = {}  # By the solver's id, so that the solver itself stays as it is. The latest is last.
 
 
-def _before_step(solver: Any) -> tuple[_Watch, int, bool] | None:
-    watch = _watches.get(id(solver))
-    if watch is None:
+def _explain_outside_solver(error: BaseException) -> str | None:
+    """For a graph that does not fit once a step has been captured, and for the states made after a solver."""
+    if is_metered():  # The constructor and the step add their own words.
         return None
+    is_graph = isinstance(error, shared_classes().CapacityError)
+    with contextlib.suppress(Exception):
+        for watch in reversed(list(_watches.values())):
+            if is_graph and True in watch.questions:
+                return watch.advice(captured=True)
+            if not is_graph and not watch.questions:
+                return watch.advice(captured=False, only_if_too_large=True)
+    return None
+
+
+def _start_watch(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Watch | Exception | None:
+    """From the constructor's arguments. None on the CPU and inside a Stepper, or the reason if they are unknown."""
+    given = dict(zip(("model", "config"), arguments, strict=False)) | keywords
     try:
-        device, captured = _scene.ordinal_of(solver.model.device), _scene.is_capturing(solver.model.device)
-        if device is None:
-            return None
-        error = None if captured in watch.admitted else watch.admit(solver, device, captured)
-    except Exception as surprise:
-        log(f"this MPM solver is not planned or measured: {surprise!r}", warning=False)
-        del _watches[id(solver)]
-        return None
-    if error is not None:
-        raise error
-    return watch, device, captured
+        ordinal = _scene.ordinal_of(given["model"].device)
+        return None if ordinal is None or is_metered() else _Watch(given["model"], given.get("config"), ordinal)
+    except Exception as problem:
+        return problem
 
 
 def watch_solvers(solver_class: Any) -> None:
-    construct, step = solver_class.__init__, solver_class.step
+    try:
+        construct, step = solver_class.__init__, solver_class.step
+    except AttributeError as problem:
+        _warn_once(problem)
+        return
 
     @functools.wraps(construct)
     def watched_construct(self: Any, *arguments: Any, **keywords: Any) -> None:
-        if is_metered():  # A Stepper plans for itself.
+        watch = _start_watch(arguments, keywords)
+        if not isinstance(watch, _Watch):
             construct(self, *arguments, **keywords)
+            if watch is not None:  # Newton took the arguments, so they were not the program's mistake.
+                _warn_once(watch)
             return
-        meter = Meter()
-        with meter:
-            construct(self, *arguments, **keywords)
-        with contextlib.suppress(Exception):
-            weakref.finalize(self, _watches.pop, id(self), None)
-            watch = _watches[id(self)] = _Watch(meter)
-            device = _scene.ordinal_of(self.model.device)
-            if device is not None and self.max_active_cell_count > 0:
-                watch.judge(self, device, captured=True)  # The last chance to collect before a capture.
+        try:
+            with watch.meter:
+                construct(self, *arguments, **keywords)
+        except RuntimeError as error:
+            watch.explain(error, captured=False)
+            raise
+        weakref.finalize(self, _watches.pop, id(self), None)
+        _watches[id(self)] = watch
+        if watch.is_reserved:
+            watch.prepare_for_capture(self)
 
     @functools.wraps(step)
     def watched_step(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        watched = _before_step(self)
-        if watched is None:
+        watch = _watches.get(id(self))
+        if watch is None:
             return step(self, *arguments, **keywords)
-        watch, device, captured = watched
+        captured = _scene.is_capturing(watch.device)
+        if captured not in watch.questions:
+            watch.plan(self, captured)
         try:
             with watch.meter:
                 result = step(self, *arguments, **keywords)
         except RuntimeError as error:
-            if _memory.is_out_of_memory(error):
-                with contextlib.suppress(Exception):
-                    watch.explain(error, device, captured)
+            watch.explain(error, captured)
             raise
-        with contextlib.suppress(Exception):
-            question = watch.admitted[captured]
-            if watch.is_typical(keywords["state_out"] if "state_out" in keywords else arguments[1]):
-                watch.meter.step_completed(question.scene or "", question.particles, captured=captured)
+        watch.measure(captured, arguments, keywords)
         return result
 
     solver_class.__init__, solver_class.step = watched_construct, watched_step
+    vars(shared_classes()).setdefault("explainers", []).append(_explain_outside_solver)

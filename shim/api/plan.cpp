@@ -53,8 +53,11 @@ Result<vramguard_plan_t> answer(const vramguard_scene_t& asked) {
   std::string notes;
   for (const std::string& note : plan->notes) notes += note + "\n";
   write_text(result.notes, notes);
-  if (free)
-    write_text(result.message, plan->mode == mpm::Mode::refused ? plan->refusal : mpm::advise(scene, *plan));
+  if (plan->mode == mpm::Mode::refused) {
+    write_text(result.message, plan->refusal);
+  } else if (free) {
+    write_text(result.message, *mpm::advise(scene, samples, *free));  // The plan has checked the scene.
+  }
   return result;
 }
 

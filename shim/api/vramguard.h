@@ -111,7 +111,7 @@ enum {
   VRAMGUARD_SCENE_BODY = 1,   /* it has a body, however distant */
   VRAMGUARD_SCENE_EAGER = 2,  /* graphs are not wanted */
   VRAMGUARD_SCENE_TOTAL = 4,  /* `particles` is of all worlds together */
-  VRAMGUARD_SCENE_UNASKED = 8 /* the program has chosen its mode, and only a measurement may refuse it */
+  VRAMGUARD_SCENE_UNASKED = 8 /* the program has chosen its mode: it may get notes, but no refusal */
 };
 
 typedef struct vramguard_scene_t {

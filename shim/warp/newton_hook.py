@@ -7,8 +7,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_SOLVER_MODULE = "newton._src.solvers.implicit_mpm.solver_implicit_mpm"
 _PACKAGE = "_vramguard_shim"  # Our copy of part of the package, whichever release of it the program may have.
+
+
+def _may_define_solver(module_name: str) -> bool:
+    """The class is public, but its module is not, and may move."""
+    return module_name.startswith("newton.") and "mpm" in module_name
 
 
 class _Finder:
@@ -22,7 +26,7 @@ class _Finder:
         if name in self._sources:
             loader: Any = self
             return ModuleSpec(name, loader, is_package=name == _PACKAGE)
-        if name != _SOLVER_MODULE:
+        if not _may_define_solver(name):
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -38,16 +42,18 @@ class _Finder:
         exec(compile(self._sources[name], f"<vramguard{name.removeprefix(_PACKAGE)}>", "exec"), vars(module))
 
     def watch(self, module: ModuleType) -> None:
+        """Does its work once, for the first module that has the class."""
+        solver_class = vars(module).get("SolverImplicitMPM")
+        if solver_class is None or self not in sys.meta_path:
+            return
         try:
-            importlib.import_module(f"{_PACKAGE}._watch").watch_solvers(module.SolverImplicitMPM)
-        except AttributeError:
-            pass  # A Newton that keeps its solver elsewhere is left alone.
+            importlib.import_module(f"{_PACKAGE}._watch").watch_solvers(solver_class)
         finally:
-            sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+            sys.meta_path.remove(self)
 
 
 class _Loader:
-    """Stands in for the solver module's own loader until that runs."""
+    """Stands in for a module's own loader until that runs."""
 
     def __init__(self, own: Any, finder: _Finder) -> None:
         self._own, self._finder = own, finder
@@ -68,5 +74,6 @@ def wait_for_newton(sources: bytes) -> None:
         return  # A second copy of Warp has started.
     finder = _Finder(sources)
     sys.meta_path.insert(0, finder)
-    if _SOLVER_MODULE in sys.modules:
-        finder.watch(sys.modules[_SOLVER_MODULE])
+    for name, module in list(sys.modules.items()):
+        if _may_define_solver(name):
+            finder.watch(module)

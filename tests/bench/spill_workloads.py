@@ -109,22 +109,18 @@ def mpm_eager():
 
 
 def mpm_graphs():
-    """A third as many cells as particles are reserved."""
-    cells = 100**3 // 3
-    nodes = {"max_leaf_node_count": cells // 128, "max_lower_node_count": 32, "max_upper_node_count": 8}
-    wp, cube, result = _cube(max_active_cell_count=cells, warmstart_mode="particles", **nodes)
+    from tests.programs.mpm_cube import reserved_grid
 
-    def step_in_place():
-        cube.solver.step(cube.state, cube.state, None, None, 1.0 / 240.0)
+    wp, cube, result = _cube(**reserved_grid(100))
 
     def need():
         reserved = ctypes.c_uint64()
         driver.call("cuDeviceGetGraphMemAttribute", 0, 2, ctypes.byref(reserved))
         return wp.get_mempool_used_mem_current(), reserved.value
 
-    step_in_place()  # Newton builds some things at their first use, which must be outside a capture.
+    cube.step_in_place()  # Newton builds some things at their first use, which must be outside a capture.
     with wp.ScopedCapture() as captured:
-        step_in_place()
+        cube.step_in_place()
     return Workload(lambda: wp.capture_launch(captured.graph), wp.synchronize, result, need)
 
 

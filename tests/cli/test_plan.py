@@ -111,6 +111,20 @@ def test_measured_rates_are_used_listed_and_forgotten(cache_folder):
     assert plan("--list")["measurements"] == []
 
 
+def test_a_stored_file_of_version_1_opens_whole(cache_folder):
+    stored = rates.VERSION_1.read_text()
+    cache_folder.mkdir()
+    (cache_folder / "rates").write_text(stored)
+    listed = plan("--list")
+    lines = ["{mode} {particles} {bytes} {scene}".format(**sample) for sample in listed["measurements"]]
+    assert (lines, listed["stderr"]) == (stored.splitlines()[1:-1], "")
+    assert {line.split()[0] for line in lines} == {"eager", "graphs"}
+    for sample in listed["measurements"]:
+        seen = plan("--particles", sample["particles"], "--scene", sample["scene"], "--free", "8GiB")
+        assert seen[f"{sample['mode'].removesuffix('s')}_basis"] == "measured"
+    assert (cache_folder / "rates").read_text() == stored
+
+
 def test_a_damaged_file_is_set_aside_with_a_warning(cache_folder):
     rates.write(cache_folder, *SAMPLES)
     damaged = (cache_folder / "rates").read_text().replace("600", "100")

@@ -1,4 +1,4 @@
-"""Other people's programs in a quarter of the memory that they need."""
+"""Other people's programs in a part of the memory that they need."""
 
 import importlib
 import importlib.util
@@ -53,6 +53,34 @@ def test_a_workload_at_a_quarter_of_its_need(name, record_property):
     # Atomic sums come out in another order when the timing changes, even where two bare runs happen to agree.
     is_repeatable = name in ("mlp", "inference")
     assert digest == expected[0] if is_repeatable else total == pytest.approx(expected[1], rel=1e-6)
+
+
+def rigid_worlds():
+    """The peak is of what is in use, which is no more than the driver reserves."""
+    import warp as wp
+
+    from tests.programs.rigid_worlds import Worlds
+
+    worlds = Worlds(4096)
+    start = worlds.positions()
+    worlds.run_as_graphs(frames=20)
+    end = worlds.positions()
+    peak = max(wp.get_mempool_used_mem_high(), wp.get_mempool_used_mem_current() + shim.usage().graph_reserved)
+    return {"peak": peak, "moved": float(abs(end - start).max()), "positions": end.ravel().tolist()}
+
+
+def test_rigid_worlds_as_graphs_in_65_percent_of_their_peak(record_property):
+    roomy = call(rigid_worlds, warp=MAIN, timeout=900).value
+    short = {"warp": MAIN, "limit": roomy["peak"] * 65 // 100}
+    spilled, refused = side_by_side(rigid_worlds, hows=(short | {"spill": "on"}, short | {"loan": 0}))
+    assert spilled.returncode == 0, spilled.stderr
+    differences = [abs(a - b) for a, b in zip(spilled.value["positions"], roomy["positions"], strict=True)]
+    record_property("figures", (roomy["peak"], roomy["moved"], max(differences), spilled.stderr))
+    assert roomy["peak"] > 300 * MIB
+    assert roomy["moved"] > 0.1
+    assert all(difference < 1e-5 for difference in differences)
+    assert SPILLED in spilled.stderr
+    assert (refused.returncode, "MemoryError" in refused.stderr or "CapacityError" in refused.stderr) == (1, True)
 
 
 def in_torch():

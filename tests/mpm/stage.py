@@ -8,11 +8,13 @@ from tests.gpu.cases.names import MAIN
 from tests.support import driver, launch, shim
 
 STAGES = [pytest.param("l4:4GiB", id="simulated"), pytest.param(None, marks=pytest.mark.gpu, id="real")]
-FULL_STAGES = [STAGES[0], pytest.param(None, marks=[pytest.mark.gpu, pytest.mark.whole_gpu], id="real")]
+
+# With this limit a ballast fills only the limit, so that tests can share a card.
+ROOMY_LIMIT = "12GiB"
 
 
 def call(function, *arguments, sim, **how):
-    return launch.call(function, *arguments, sim=sim, warp=MAIN, timeout=1500, **{"package": True} | how)
+    return launch.call(function, *arguments, sim=sim, timeout=1500, **{"package": True, "warp": MAIN} | how)
 
 
 def is_simulated():

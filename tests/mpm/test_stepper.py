@@ -7,7 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from tests.mpm.stage import FULL_STAGES, STAGES, call, enter, in_use, is_simulated, stepper_for
+from tests.gpu.cases.names import MAIN, OLDEST
+from tests.mpm.stage import ROOMY_LIMIT, STAGES, call, enter, in_use, is_simulated, stepper_for
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
 from tests.support.pythons import MINORS, find_python
@@ -78,12 +79,20 @@ def disturbed(name, size):
     }
 
 
-@pytest.mark.parametrize(("name", "worlds"), [("Pile", 2), ("Plough", 1), ("Coupled", 1)])
-@pytest.mark.parametrize("sim", FULL_STAGES)
-def test_a_ballast_makes_it_step_down(sim, name, worlds, record_property):
+@pytest.mark.parametrize(
+    ("name", "worlds", "warp"),
+    [
+        pytest.param("Pile", 2, MAIN, id="Pile"),
+        pytest.param("Plough", 1, MAIN, id="Plough"),
+        pytest.param("Coupled", 1, MAIN, id="Coupled"),
+        pytest.param("Pile", 2, OLDEST, id="oldest"),
+    ],
+)
+@pytest.mark.parametrize("sim", STAGES)
+def test_a_ballast_makes_it_step_down(sim, name, worlds, warp, record_property):
     size = ((16 if sim else 60) * (3 if worlds > 1 else 4) // 4, worlds)
-    done = call(disturbed, name, size, sim=sim)
-    seen = done.value | {"fresh": call(fresh_eager_memory, name, size, sim=sim).value}
+    done = call(disturbed, name, size, sim=sim, warp=warp, limit=ROOMY_LIMIT)
+    seen = done.value | {"fresh": call(fresh_eager_memory, name, size, sim=sim, warp=warp).value}
     record_property("seen", seen)
     assert [seen[run]["mode"] for run in ("eager", "graphs", "crowded")] == ["eager", "graphs", "eager"]
     smaller, off = seen["crowded"]["notes"][-2:]
@@ -139,9 +148,9 @@ def without_room_for_scratch():
     return [error.needed_bytes / len(before), error.free_bytes < error.needed_bytes, unchanged, stepper.periods]
 
 
-@pytest.mark.parametrize("sim", FULL_STAGES)
+@pytest.mark.parametrize("sim", STAGES)
 def test_without_room_for_the_scratch_it_raises_and_can_go_on_later(sim):
-    assert call(without_room_for_scratch, sim=sim, loan=0).value == [1000, True, 0, 2]
+    assert call(without_room_for_scratch, sim=sim, loan=0, limit=ROOMY_LIMIT).value == [1000, True, 0, 2]
 
 
 def worlds(count):
@@ -178,6 +187,7 @@ def test_many_worlds_under_three_limits(sim, tmp_path, record_property):
 
 
 def resumed(worlds):
+    from vramguard._newton import cells_in_use
     from vramguard._scene import CAPACITIES
 
     def capacities(scene):
@@ -190,7 +200,7 @@ def resumed(worlds):
     moved, made_there = (scenes["Cube"](8, worlds) for _ in range(2))
     for positions in (moved.states[0].particle_q, made_there.states[0].particle_q, made_there.model.particle_q):
         positions.assign(positions.numpy() * [3.1, 3.1, 1])
-    cells = len(made_there.make_solver()._scratchpad.grid.cell_grid.get_voxels())
+    cells = len(cells_in_use(made_there.make_solver()))
     return capacities(moved), capacities(made_there), cells
 
 

@@ -1,14 +1,16 @@
 """A Newton program that knows nothing of vramguard is planned and measured."""
 
 import json
+import re
 import sys
 
 import pytest
 
+from tests.gpu.cases.names import OLDEST
 from tests.mpm.stage import STAGES, call, enter
-from tests.support import driver, rates, shim
+from tests.support import rates, shim
 from tests.support.command import vramguard
-from tests.support.driver import MIB, Ballast
+from tests.support.driver import MIB
 
 pytestmark = pytest.mark.unsanitized
 
@@ -16,8 +18,7 @@ SIDE, WORLDS = 8, 4
 PARTICLES = SIDE**3 * WORLDS
 
 
-def program(captures=False, leave_mib=None, **options):
-    """Returns the error of its first step, and of a second try once a ballast has gone."""
+def program(captures=False, **options):
     scenes, capture = enter()
     scene = scenes["Cube"](SIDE, WORLDS)
     solver = scene.make_solver(**({"max_active_cell_count": PARTICLES // 3} if captures else {}), **options)
@@ -25,16 +26,7 @@ def program(captures=False, leave_mib=None, **options):
     def work():
         scene.run_period(solver, scene.states, 2)
 
-    def step():
-        capture(work)() if captures else work()
-
-    ballast = leave_mib is not None and Ballast(leave_mib * MIB)
-    error = shim.error_of(step)
-    if ballast:
-        ballast.release()
-    again = error and shim.error_of(step)
-    assert driver.context_error() == 0
-    return error and {"kind": type(error).__name__, "message": str(error), "again": again and str(again)} | vars(error)
+    capture(work)() if captures else work()
 
 
 def with_other_settings():
@@ -51,38 +43,41 @@ def claim(cache_folder, sample, particles, mib):
 
 @pytest.mark.parametrize("mode", ["eager", "graphs"])
 @pytest.mark.parametrize("sim", STAGES)
-def test_only_a_measurement_refuses(sim, mode, cache_folder):
-    def run(leave_mib=None, **how):
-        return call(program, mode == "graphs", leave_mib, sim=sim, limit="4GiB", **how)
+def test_an_earlier_run_only_warns(sim, mode, cache_folder):
+    def run(**how):
+        return call(program, mode == "graphs", sim=sim, limit="3GiB", **how)
 
     first = run()
-    assert (first.value, first.stderr) == (None, "")
+    assert first.stderr == ""
     (sample,) = measured()
     assert (sample["mode"], sample["particles"]) == (mode, PARTICLES)
     assert 300 * PARTICLES < sample["bytes"] < 320 * MIB  # Most of it a reserved grid's inner nodes.
 
-    claim(cache_folder, sample, PARTICLES // 2, 3500)
-    refused = run(leave_mib=3072).value
-    assert (refused["kind"], refused["needed_bytes"], refused["again"]) == ("MPMMemoryError", 3500 * MIB, None)
-    assert f"{refused['worlds_that_fit']} world would fit" in refused["message"]
-    assert "as measured in an earlier run" in refused["message"]
+    claim(cache_folder, sample, PARTICLES, 3500)
+    warned = run().stderr
+    assert warned.count("may not fit") == 1
+    assert "an earlier run with these settings took 3.4 GiB" in warned
 
     claim(cache_folder, sample, PARTICLES // 2, 8000)
-    assert run(env={"ALLOY_MPM_MEMORY_CHECK": "off"}).value is None
+    assert run(env={"ALLOY_MPM_MEMORY_CHECK": "off"}).stderr == ""
     assert len(measured()) == 1
 
     claim(cache_folder, sample, PARTICLES // 2, 2600)
-    warned = run()
-    assert warned.value is None
-    assert warned.stderr.count("may not fit") == 1
+    assert run().stderr.count("may not fit: other sizes") == 1
 
 
 @pytest.mark.parametrize("sim", STAGES)
 def test_other_settings_are_another_scene(sim, cache_folder):
     call(program, sim=sim)
     claim(cache_folder, measured()[0], PARTICLES, 2**20)
-    assert call(with_other_settings, sim=sim).value is None
-    assert call(program, sim=sim).value["kind"] == "MPMMemoryError"
+    assert "may not fit" not in call(with_other_settings, sim=sim).stderr
+    assert "may not fit" in call(program, sim=sim).stderr
+
+
+def test_the_oldest_newton_is_measured_under_the_name_that_stored_rates_have(cache_folder):
+    call(program, sim="l4:4GiB", warp=OLDEST)
+    (sample,) = measured()
+    assert re.search(rf"^eager {PARTICLES} \d+ {sample['scene']}$", rates.VERSION_1.read_text(), re.MULTILINE)
 
 
 def keeping_states(count):

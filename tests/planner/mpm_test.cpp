@@ -55,16 +55,14 @@ TEST(Curve, TheOtherModesSamplesDoNotCount) {
   EXPECT_EQ(curve.basis(1000), Basis::standard);
 }
 
-TEST(Admission, OnlyAMeasurementAtThisSizeOrASmallerOneRefuses) {
+TEST(Admission, AnEarlierRunOnlyWarns) {
   const std::array samples{eager(1000, kGiB)};
   const auto verdict = [&](int64_t particles, uint64_t free) {
     return *admit({.particles = particles, .wants_graphs = false}, samples, free);
   };
-  EXPECT_EQ(verdict(1000, kGiB - 1).mode, Mode::refused);
-  EXPECT_EQ(verdict(5000, kGiB - 1).needed_bytes, kGiB);
-  EXPECT_EQ(verdict(1000, kGiB).mode, Mode::eager);
   EXPECT_TRUE(verdict(1000, kGiB).notes.empty());
-  for (const Plan& guess : {verdict(999, kMiB), verdict(5000, 2 * kGiB)}) {
+  for (const Plan& guess :
+       {verdict(1000, kGiB - 1), verdict(5000, kMiB), verdict(999, kMiB), verdict(5000, 2 * kGiB)}) {
     EXPECT_EQ(guess.mode, Mode::eager);
     EXPECT_EQ(guess.notes.size(), 1);
   }
@@ -74,6 +72,31 @@ TEST(Admission, TheDefaultRatesSayNothing) {
   const Plan plan = *admit({.particles = 1'000'000, .worlds = 100, .has_body = true}, {}, 0);
   EXPECT_EQ(plan.mode, Mode::graphs);
   EXPECT_TRUE(plan.notes.empty());
+}
+
+std::string what_would_fit(const Scene& scene, std::span<const Sample> samples, uint64_t free) {
+  const std::string advice = *advise(scene, samples, free);
+  return advice.substr(advice.find("\n  ") + 3);
+}
+
+TEST(Advice, TheDefaultRatesLeaveRoomForTheFixedPart) {
+  EXPECT_EQ(what_would_fit({.particles = 100'000, .wants_graphs = false}, {}, 16 * kMiB + 3'000'000),
+            "Without graphs, about 1000 particles would fit.");
+  EXPECT_EQ(what_would_fit({.particles = 1000, .worlds = 32}, {}, 256 * kMiB + 40'000'000),
+            "As graphs, about 3 of its 32 worlds would fit. "
+            "Without graphs and their reserved grid, all of it would fit.");
+  EXPECT_EQ(what_would_fit({.particles = 1000}, {}, kMiB),
+            "As graphs, no size is known to fit. "
+            "Without graphs and their reserved grid, no size is known to fit.");
+}
+
+TEST(Advice, ItNeverNamesTheSizeThatHasJustFailed) {
+  const std::array samples{eager(100'000, kMiB)};
+  const Scene scene{.particles = 100'000, .wants_graphs = false};
+  EXPECT_EQ(what_would_fit(scene, samples, 16 * kMiB + 30'000'000),
+            "Without graphs, about 10000 particles would fit.");
+  EXPECT_EQ(what_would_fit(scene, samples, kGiB),
+            "Without graphs, it took more than predicted, so no size is sure to fit: try 50000 particles.");
 }
 
 class Rates : public testing::Test {

@@ -37,6 +37,15 @@ def _allow_separate_worlds():
     )
 
 
+def _as_the_guard_raises(kind, message):
+    from vramguard._errors import shared_classes
+
+    error = getattr(shared_classes(), kind)(message)
+    additions = [explain(error) for explain in vars(shared_classes()).get("explainers", [])]
+    error.args = ("\n  ".join([message, *filter(None, additions)]),)
+    return error
+
+
 class Graph:
     def __init__(self, mirror, recorded, work):
         self.mirror, self.recorded, self.work, self.executable = mirror, recorded, work, None
@@ -45,7 +54,7 @@ class Graph:
         if self.executable is None:
             self.executable = driver.output_of("cuGraphInstantiateWithFlags", self.recorded, c_uint64(0))
         if driver.cuda().cuGraphLaunch(self.executable, self.mirror.stream) != 0:
-            raise RuntimeError("Graph launch error: Warp CUDA error 2: out of memory")
+            raise _as_the_guard_raises("CapacityError", "wp_cuda_graph_launch: out of memory")
         self.mirror.is_replaying = True
         try:
             self.work()
@@ -94,7 +103,7 @@ class Mirror:
             and not self.is_replaying
             and driver.cuda().cuMemAllocAsync(byref(twin), c_size_t(size), self.stream)
         ):
-            raise RuntimeError(f"Failed to allocate {size} bytes on device 'cuda:0'")
+            raise _as_the_guard_raises("NativeMemoryError", f"Failed to allocate {size} bytes on device 'cuda:0'")
         address = self._allocate(allocator, size)
         self.sizes[address], self.twins[address] = size, twin
         if self.is_capturing:

@@ -1,5 +1,10 @@
 """Writes a rate file as earlier runs would have left it."""
 
+from pathlib import Path
+
+# As a Newton 1.8 program left it, eager and with graphs, on the simulated driver. It is never written again.
+VERSION_1 = Path(__file__).with_name("rates-version-1")
+
 _MASK = 2**64 - 1
 
 

@@ -1,10 +1,10 @@
 """The four capacities of a sparse grid that is rebuilt in place."""
 
-import re
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from vramguard._scene import CAPACITIES, config_of
+from vramguard import _newton
+from vramguard._scene import CAPACITIES
 
 PER_STEP = dict.fromkeys(CAPACITIES, -1)
 
@@ -30,7 +30,7 @@ def _cells_at(positions: Any, solver: Any) -> Any:
     import numpy as np
 
     cells = np.floor(np.nan_to_num(positions, posinf=0, neginf=0) / solver.voxel_size + 0.5).astype(np.int64)
-    if not config_of(solver).separate_worlds or solver.model.world_count <= 1:
+    if not _newton.config_of(solver).separate_worlds or solver.model.world_count <= 1:
         return cells
     _, first, worlds = np.unique(solver.model.particle_world.numpy(), return_index=True, return_inverse=True)
     low, high = cells[first, 0], cells[first, 0]
@@ -57,7 +57,7 @@ class Capacity:
         """At least this, and twice what is in use: by a new eager solver, or at `positions`."""
         import numpy as np
 
-        in_use = _count_levels(solver._scratchpad.grid.cell_grid.get_voxels().numpy())
+        in_use = _count_levels(_newton.cells_in_use(solver))
         now = positions.numpy()
         if now.shape == (solver.model.particle_count, 3) and not np.array_equal(now, solver.model.particle_q.numpy()):
             in_use = list(map(max, in_use, _count_levels(_cells_at(now, solver))))
@@ -82,5 +82,4 @@ SMALLEST = Capacity(64, 32, 8, 4)
 
 def overflow_status(error: BaseException) -> int:
     """Which capacities Newton's error says were exceeded. Zero for any other error."""
-    found = re.search(r"rebuild capacity was exceeded .*\(status (\d+)\)", str(error))
-    return int(found[1]) & sum(_STATUS_BITS) if found else 0
+    return _newton.rebuild_status(error) & sum(_STATUS_BITS)

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from vramguard import _scene
 from vramguard._meter import Meter
 from vramguard.mpm._grid import PER_STEP, Capacity
 
@@ -17,6 +18,8 @@ from vramguard.mpm._grid import PER_STEP, Capacity
 class Miniature:
     def __init__(self, make_solver: Callable[..., Any]) -> None:
         """Learns the model and the settings without making a grid: Newton refuses a capacity of zero before that."""
+        from newton.solvers import SolverImplicitMPM
+
         self._config: Any = None
         self._is_compliant = False
         self._has_run: set[bool] = set()
@@ -27,13 +30,13 @@ class Miniature:
         except (ValueError, RuntimeError) as refusal:
             for frame, _ in traceback.walk_tb(refusal.__traceback__):
                 solver, model, config = map(frame.f_locals.get, ("self", "model", "config"))
-                if hasattr(solver, "_initial_world_count") and model is not None and config is not None:
-                    self._learn(solver, model, config)
+                if isinstance(solver, SolverImplicitMPM) and model is not None and config is not None:
+                    self._learn(model, config)
 
-    def _learn(self, solver: Any, model: Any, config: Any) -> None:
+    def _learn(self, model: Any, config: Any) -> None:
         self.worlds = max(model.world_count, 1)
         self._config = dataclasses.replace(config) if config.grid_type == "sparse" else None
-        self._is_compliant = hasattr(solver, "_mpm_model") and bool(solver._mpm_model.has_compliant_particles)
+        self._is_compliant = hasattr(model, "mpm") and _scene.material_of(model).is_compliant
 
     def step_once(self, *, reserved: bool) -> None:
         if reserved not in self._has_run:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from vramguard import _newton
 from vramguard._meter import Meter
 from vramguard.mpm import _states
 from vramguard.mpm._gpu import Gpu
 from vramguard.mpm._grid import PER_STEP, Capacity
-from vramguard.mpm._history import History, arrays_in
+from vramguard.mpm._history import History
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Runner:
             history.give_to(self.solver)
 
     def history(self) -> History:
-        return History.of(arrays_in(self.solver))
+        return History.of(_newton.history_arrays(self.solver))
 
     def _run(self, substeps: int) -> None:
         with self.meter:
@@ -64,10 +65,11 @@ class GraphRunner(Runner):
         try:
             super().__init__(program, history, capacity.as_config())
         except ValueError as refusal:
-            if "rebuildable" not in str(refusal):  # Newton's word, for a setting that only an eager grid takes.
+            if not _newton.refuses_reserved_grid(refusal):
                 raise
             raise NoGraphs(str(refusal)) from None
-        if not self.solver._sparse_rebuildable:  # A fixed grid can be captured, but does not report an overflow.
+        # A fixed grid can be captured, but does not report an overflow.
+        if not _newton.is_rebuilt_in_place(self.solver):
             raise NoGraphs("the grid cannot be rebuilt in place with this padding or these bases")
         self.snapshot = _states.Snapshot(program.states)
         self._substeps = substeps
@@ -90,7 +92,7 @@ class GraphRunner(Runner):
 
     def run_period(self) -> None:
         with self.meter:
-            self.snapshot.save(arrays_in(self.solver).values())
+            self.snapshot.save(_newton.history_arrays(self.solver).values())
         if self._launch is None:
             self._launch = self._capture()
         for _ in range(self.program.substeps // self._substeps):

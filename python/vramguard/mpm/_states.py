@@ -3,15 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-# Through these a stepped state holds its solver's grid.
-_GRID_FIELDS = (
-    "impulse_field",
-    "collider_ids",
-    "collider_position_field",
-    "collider_distance_field",
-    "collider_normal_field",
-    "velocity_field",
-)
+from vramguard._newton import GRID_FIELDS
 
 
 def _is_array(value: object) -> bool:
@@ -21,11 +13,13 @@ def _is_array(value: object) -> bool:
 
 
 def _arrays_of(state: Any) -> Iterator[Any]:
+    import newton
+
     if _is_array(state):
         yield state
         return
     for name, value in sorted(vars(state).items()):
-        if name not in _GRID_FIELDS and (_is_array(value) or type(value).__name__ == "AttributeNamespace"):
+        if name not in GRID_FIELDS and (_is_array(value) or isinstance(value, newton.Model.AttributeNamespace)):
             yield from _arrays_of(value)
 
 
@@ -42,7 +36,7 @@ def positions_in(states: list[Any]) -> Any:
 
 def release_grid(states: list[Any]) -> None:
     for state in states:
-        for name in _GRID_FIELDS:
+        for name in GRID_FIELDS:
             vars(state).pop(name, None)
 
 
@@ -55,7 +49,7 @@ def swap_back(states: list[Any], order: list[Any]) -> None:
 
     moved = [(now, before) for now, before in zip(states, order, strict=True) if now is not before]
     contents = [[wp.clone(array) for array in _arrays_of(now)] for now, _ in moved]
-    fields = [{name: vars(now)[name] for name in _GRID_FIELDS if name in vars(now)} for now, _ in moved]
+    fields = [{name: vars(now)[name] for name in GRID_FIELDS if name in vars(now)} for now, _ in moved]
     for (_, before), arrays, own in zip(moved, contents, fields, strict=True):
         for target, array in zip(_arrays_of(before), arrays, strict=True):
             wp.copy(target, array)

@@ -1,13 +1,12 @@
 """Decides how each period runs, and what to do when that fails."""
 
-import dataclasses
 import math
 import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from vramguard import _memory, _scene
+from vramguard import _memory, _newton, _scene
 from vramguard._native import is_preloaded, log
 from vramguard._plan import Flag, Mode, Plan, Question, refusal
 from vramguard.mpm import _states
@@ -36,7 +35,8 @@ class Stepper:
     may be captured and may be run again, so all that it carries from one call to the next must be in `states`, which
     holds Newton's State objects and Warp's arrays.
 
-    Raises MPMMemoryError if the scene fits in no mode.
+    Raises MPMMemoryError if the scene fits in no mode, and ImportError if the installed Newton is one that it cannot
+    step.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class Stepper:
             raise ValueError(f"substeps must be a whole number of 1 or more, not {substeps!r}")
         self.states = states if isinstance(states, list) else list(states) if isinstance(states, Sequence) else [states]
         positions = _states.positions_in(self.states)
+        _newton.require_all()
         self.notes: list[str] = []
         self.periods = 0
         self.plan: Plan | None = None
@@ -137,7 +138,8 @@ class Stepper:
                 raise
             cause = _first_line(error)
         else:
-            self._question = _scene.question_for(runner.solver, self._question.flags, name)
+            material = _scene.material_of(runner.solver.model)
+            self._question = _scene.question_for(runner.solver, material, self._question.flags, name)
             self._program.scene = self._question.scene or ""
             self._decide(runner)
             return
@@ -150,7 +152,7 @@ class Stepper:
         objection = self._gpu.why_no_graphs() or (None if is_sparse else "only a sparse grid reports an overflow")
         if objection and self._graph_substeps:
             self._without_graphs(objection)
-            self._question = dataclasses.replace(self._question, flags=self._question.flags | Flag.EAGER)
+            self._question = self._question.with_graphs(False)
         if self._gpu.ordinal is None:
             return
         if not is_preloaded():
