@@ -137,10 +137,10 @@ Result<Plan> admit(const Scene& scene, std::span<const Sample> samples, uint64_t
   plan.free_bytes = free_bytes;
   plan.worlds_that_fit = curve.particles_that_fit(free_bytes) / sizing->per_world;
   if (const uint64_t measured = curve.at_least(sizing->total); measured > free_bytes) {
-    plan.notes.push_back(formatted(
-        "{} may not fit: an earlier run with these settings took {} {}, and {} are free. "
-        "If that was another scene, `vramguard plan --forget` drops the measurement",
-        subject(scene, *sizing), format_size(measured), manner, format_size(free_bytes)));
+    plan.notes.push_back(
+        formatted("{} may not fit: an earlier run with these settings took {} {}, and {} are free. "
+                  "If that was another scene, `vramguard plan --forget` drops the measurement",
+                  subject(scene, *sizing), format_size(measured), manner, format_size(free_bytes)));
   } else if (plan.needed_bytes > free_bytes && curve.basis(sizing->total) == Basis::extrapolated) {
     plan.notes.push_back(
         formatted("{} may not fit: other sizes of this scene point to {} {}, and {} are free",

@@ -40,9 +40,9 @@ Result<Plan> make_plan(const Scene& scene, std::span<const Sample> samples,
                        std::optional<uint64_t> free_bytes);
 
 /// For a program that has chosen its mode, and did not ask for a plan. It is never refused: the material's
-/// shape is not part of a scene, so an earlier run may have needed any amount more than this one will. Earlier
-/// runs that point to more than `free_bytes` leave a note, and the default rates say nothing. `free_bytes`
-/// counts what its solver holds already.
+/// shape is not part of a scene, so an earlier run may have needed any amount more than this one will.
+/// Earlier runs that point to more than `free_bytes` leave a note, and the default rates say nothing.
+/// `free_bytes` counts what its solver holds already.
 Result<Plan> admit(const Scene& scene, std::span<const Sample> samples, uint64_t free_bytes);
 
 /// What would fit in `free_bytes`, for a scene that has really run out of memory with that much, in the mode

@@ -140,7 +140,7 @@ def cells_in_use(solver: Any) -> Any:
 
 @_private()
 def history_arrays(solver: Any) -> dict[str, Any]:
-    """The colliders' previous `poses`. On a reserved grid, the contact `impulses` too, sorted by their nodes' `keys`."""
+    """The colliders' previous `poses`. On a reserved grid, the contact `impulses` too, in the order of `keys`."""
     data = solver._last_step_data
     kept = {"poses": data.body_q_prev, "keys": data.impulse_keys, "impulses": data.impulse_values}
     return {name: array for name, array in kept.items() if array is not None}

@@ -8,7 +8,7 @@ import functools
 import weakref
 from typing import Any
 
-from . import _memory, _newton, _scene
+from . import _memory, _newton, _scene, _unbuilt
 from ._errors import shared_classes
 from ._meter import Meter, is_metered
 from ._native import PlanStruct, log
@@ -106,7 +106,7 @@ _watches: dict[int, _Watch] = {}  # By the solver's id, so that the solver itsel
 
 
 def _explain_outside_solver(error: BaseException) -> str | None:
-    """For a graph that does not fit once a step has been captured, and for the states made after a solver."""
+    """For a graph that does not fit once a step has been captured, and for the model and its states."""
     if is_metered():  # The constructor and the step add their own words.
         return None
     is_graph = isinstance(error, shared_classes().CapacityError)
@@ -116,6 +116,7 @@ def _explain_outside_solver(error: BaseException) -> str | None:
                 return watch.advice(captured=True)
             if not is_graph and not watch.questions:
                 return watch.advice(captured=False, only_if_too_large=True)
+        return _unbuilt.advice()
     return None
 
 

@@ -19,6 +19,7 @@ MODULE("_native", "python/vramguard/_native.py")
 MODULE("_newton", "python/vramguard/_newton.py")
 MODULE("_plan", "python/vramguard/_plan.py")
 MODULE("_scene", "python/vramguard/_scene.py")
+MODULE("_unbuilt", "python/vramguard/_unbuilt.py")
 MODULE("_watch", "python/vramguard/_watch.py")
     .byte 0
 

@@ -10,7 +10,7 @@ from tests.support import driver, launch, shim
 STAGES = [pytest.param("l4:4GiB", id="simulated"), pytest.param(None, marks=pytest.mark.gpu, id="real")]
 
 # With this limit a ballast fills only the limit, so that tests can share a card.
-ROOMY_LIMIT = "12GiB"
+ROOMY_LIMIT = "8GiB"
 
 
 def call(function, *arguments, sim, **how):

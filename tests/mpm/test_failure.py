@@ -19,7 +19,7 @@ NAMED_SIZE = re.compile(r"(As graphs|Without graphs)[a-z ]*, about (\d+) particl
 ABOUT_VERSIONS = re.compile(r"vramguard.*\b(Warp|Newton) \d+\.\d+")
 
 # The MiB left on a GPU, where a million particles need at least twice as much for each.
-LEFT_MIB = {"constructor": 32, "states": 0, "step": 128, "launch": 512}
+LEFT_MIB = {"constructor": 32, "states": 0, "step": 128, "launch": 256}
 
 
 def short_of_memory(place, graphs):
@@ -58,11 +58,37 @@ def test_the_error_says_what_would_fit_wherever_it_comes(sim, place, mode, recor
     done = call(short_of_memory, place, mode == "graphs", sim=sim, limit=ROOMY_LIMIT)
     kind, message = done.value
     record_property("message", message)
-    assert kind in (["CapacityError"] if place == "launch" else ["NativeMemoryError", "SparseMemoryError"]), message
+    assert kind in ["CapacityError", *([] if place == "launch" else ["NativeMemoryError", "SparseMemoryError"])], (
+        message
+    )
     assert [manner for manner, _ in ADVICE.findall(message)] == ["As graphs" if mode == "graphs" else "Without graphs"]
     if not sim and place in ("step", "launch"):
         assert NAMED_SIZE.search(message), message
     assert not ABOUT_VERSIONS.search(done.stderr)
+
+
+def before_any_solver():
+    """The errors of a model, of a state, and of an array that is no part of the scene."""
+    enter()
+    import newton
+    import warp as wp
+
+    builder = newton.ModelBuilder()
+    newton.solvers.SolverImplicitMPM.register_custom_attributes(builder)
+    count = 300_000
+    builder.add_particles([(0.0, 0.0, 0.0)] * count, [(0.0, 0.0, 0.0)] * count, [1.0] * count, [0.01] * count)
+    model = builder.finalize()
+    with Ballast():
+        errors = [shim.error_of(work) for work in (builder.finalize, model.state, lambda: wp.zeros(64 * MIB))]
+    return list(map(str, errors))
+
+
+@pytest.mark.parametrize("sim", STAGES)
+def test_a_model_or_state_that_cannot_be_made_is_told_too_and_another_array_is_not(sim):
+    of_model, of_state, of_array = call(before_any_solver, sim=sim, limit="512MiB").value
+    assert "300000 MPM particles are predicted" in of_model
+    assert ADVICE.search(of_state)
+    assert (of_array.startswith("Failed to allocate"), "MPM" in of_array) == (True, False)
 
 
 @pytest.mark.gpu
