@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gpu
 
 NATIVES = ("--filter", "^wp_[a-z0-9_]+$")
 NEWTON = ("--", sys.executable, ROOT / "tests/programs/mpm_cube.py", 20, 2)
-JOBS = ("--jobs", min(os.cpu_count(), 12))
+JOBS = ("--jobs", min(os.cpu_count(), 16))
 
 
 def outcomes(*words):
@@ -52,8 +52,9 @@ def test_the_failure_reaches_a_pytorch_programs_own_handler():
 
 @pytest.mark.whole_gpu
 class TestNewton:
-    def test_every_site_completes_or_raises(self, record_property):
-        counts, done = outcomes(*JOBS, *NEWTON)
+    @pytest.mark.parametrize("flags", [[], ["--graphs"]], ids=["eager", "graphs"])
+    def test_every_site_completes_or_raises(self, flags, record_property):
+        counts, done = outcomes(*JOBS, *NEWTON, *flags)
         record_property("outcomes", dict(counts))
         assert (done.returncode, set(counts)) == (0, {"completed", "clean-error"}), done.stderr
         assert all("mpm_cube.py" in site["line"] for site in done.sites)
