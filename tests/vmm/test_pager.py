@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import tarfile
 import time
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests.support import googletest
 from tests.support.host import GIB
 from tests.support.launch import environment, run
-from tests.support.paths import PROGRAMS
+from tests.support.paths import PROGRAMS, ROOT
 
 
 @pytest.mark.parametrize("name", googletest.tests_of("vmm_api_tests"))
@@ -56,3 +57,13 @@ def test_every_flushed_page_outlasts_two_hundred_kills(tmp_path, record_property
             flushed = [*printed, *map(int, writer.stdout.read().split())][-1]
     record_property("flushes, of which not yet printed", (flushed, ahead))
     assert flushed > 40
+
+
+def test_a_store_of_format_one_opens_whole_and_takes_new_writes(tmp_path):
+    """The sample is what `page_user write STORE 2` left in release 0.1.0. Never make it again with later code."""
+    with tarfile.open(ROOT / "tests/vmm/samples/store-format-1.tar.xz") as sample:
+        for name in ("index", "pages"):
+            (tmp_path / name).write_bytes(sample.extractfile(name).read())
+    for words, versions in ((["read"], ["2"]), (["write", 1], ["2", "3"]), (["read"], ["3"])):
+        done = run(PROGRAMS / "page_user", words[0], tmp_path, *words[1:], sim="l4", shim=False)
+        assert (done.returncode, done.stdout.split()) == (0, versions), done.stderr
