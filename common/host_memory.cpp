@@ -16,27 +16,56 @@ std::optional<uint64_t> number_in(const std::string& path) {
   return content ? parse_count(trim(*content)) : std::nullopt;
 }
 
+/// Where one version of cgroups keeps its figures. The last three are lists of keys in `memory.stat`.
 struct CgroupFiles {
   const char* mount;
-  const char* limit;
+  const char* limits;
   const char* usage;
-  const char* idle_cache;
+  const char* inherited_limits;
+  const char* caches;
+  const char* unwritten;
 };
-constexpr CgroupFiles kVersion1{"sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes",
-                                "total_inactive_file"};
-constexpr CgroupFiles kVersion2{"sys/fs/cgroup", "/memory.max", "/memory.current", "inactive_file"};
+constexpr CgroupFiles kVersion1{.mount = "sys/fs/cgroup/memory",
+                                .limits = "/memory.limit_in_bytes",
+                                .usage = "/memory.usage_in_bytes",
+                                .inherited_limits = "hierarchical_memory_limit",
+                                .caches = "total_active_file total_inactive_file",
+                                .unwritten = "total_dirty total_writeback"};
+// Above `memory.high` the kernel throttles the whole group, and nothing relieves it of pinned memory.
+constexpr CgroupFiles kVersion2{.mount = "sys/fs/cgroup",
+                                .limits = "/memory.max /memory.high",
+                                .usage = "/memory.current",
+                                .inherited_limits = "",
+                                .caches = "active_file inactive_file slab_reclaimable",
+                                .unwritten = "file_dirty file_writeback"};
+
+/// Nothing for a group without a limit. Clean cache counts as room, as it does in `MemAvailable`, since the
+/// kernel drops it before it refuses memory. Shared memory and locked pages are in neither list of files.
+std::optional<uint64_t> room_in_group(const std::string& folder, const CgroupFiles& files) {
+  std::optional<uint64_t> limit;
+  for (const std::string_view file : split(files.limits, ' ')) {
+    if (const auto one = number_in(folder + std::string(file))) limit = std::min(limit.value_or(*one), *one);
+  }
+  if (!limit) return std::nullopt;
+  const std::string stat = read_file(folder + "/memory.stat").value_or("");
+  for (const std::string_view key : split(files.inherited_limits, ' '))
+    limit = std::min(*limit, number_after(stat, key).value_or(UINT64_MAX));
+
+  const auto sum_of = [&](std::string_view keys) {
+    uint64_t sum = 0;
+    for (const std::string_view key : split(keys, ' ')) sum += number_after(stat, key).value_or(0);
+    return sum;
+  };
+  const uint64_t clean_cache = less_or_zero(sum_of(files.caches), sum_of(files.unwritten));
+  return less_or_zero(*limit, less_or_zero(number_in(folder + files.usage).value_or(0), clean_cache));
+}
 
 /// Walks up to the mount itself, which is also where a container finds its own group.
 void tighten(std::optional<uint64_t>& room, const std::string& root, const CgroupFiles& files,
              std::string_view group) {
   while (true) {
-    const std::string folder = root + files.mount + std::string(group);
-    if (const auto limit = number_in(folder + files.limit)) {
-      const uint64_t cache =
-          number_after(read_file(folder + "/memory.stat").value_or(""), files.idle_cache).value_or(0);
-      const uint64_t used = less_or_zero(number_in(folder + files.usage).value_or(0), cache);
-      room = std::min(room.value_or(UINT64_MAX), less_or_zero(*limit, used));
-    }
+    if (const auto own = room_in_group(root + files.mount + std::string(group), files))
+      room = std::min(room.value_or(UINT64_MAX), *own);
     const size_t slash = group.rfind('/');
     if (slash == std::string_view::npos) return;
     group = group.substr(0, slash);
