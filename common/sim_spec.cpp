@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "common/sizes.hpp"
 #include "common/text.hpp"
@@ -32,6 +33,15 @@ Result<SimDevice> parse_device(std::string_view text) {
   return device;
 }
 
+std::optional<size_t> card_named(std::string_view name, size_t count) {
+  if (const auto index = parse_count(name)) return *index < count ? index : std::nullopt;
+  std::vector<size_t> matches;
+  for (size_t card = 0; card < count && name.starts_with("GPU-"); ++card) {
+    if (sim_card_uuid(card).starts_with(name)) matches.push_back(card);
+  }
+  return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;
+}
+
 }  // namespace
 
 Result<std::vector<SimDevice>> parse_sim_devices(std::string_view text) {
@@ -43,6 +53,22 @@ Result<std::vector<SimDevice>> parse_sim_devices(std::string_view text) {
   }
   if (devices.empty()) return unknown_model();
   return devices;
+}
+
+std::string sim_card_uuid(size_t card) {
+  return "GPU-73696d" + to_hex(card, 2) + "-0000-0000-0000-000000000000";
+}
+
+std::optional<std::vector<size_t>> visible_cards(size_t count, const char* setting) {
+  std::vector<size_t> cards(setting == nullptr ? count : 0);
+  std::iota(cards.begin(), cards.end(), 0);
+  for (const std::string_view name : split(setting != nullptr ? setting : "", ',')) {
+    const auto card = card_named(trim(name), count);
+    if (!card) break;
+    if (std::ranges::count(cards, *card) > 0) return std::nullopt;
+    cards.push_back(*card);
+  }
+  return cards;
 }
 
 }  // namespace vramguard

@@ -12,6 +12,7 @@
   F(cuArray3DCreate)                       \
   F(cuArrayDestroy)                        \
   F(cuArrayGetMemoryRequirements)          \
+  F(cuCtxFromGreenCtx)                     \
   F(cuCtxGetCurrent)                       \
   F(cuCtxGetDevice)                        \
   F(cuCtxPopCurrent)                       \
@@ -30,6 +31,7 @@
   F(cuDevicePrimaryCtxGetState)            \
   F(cuDevicePrimaryCtxRelease)             \
   F(cuDevicePrimaryCtxRetain)              \
+  F(cuDeviceSetMemPool)                    \
   F(cuDeviceTotalMem)                      \
   F(cuEventCreate)                         \
   F(cuEventDestroy)                        \
@@ -59,16 +61,21 @@
   F(cuMemFreeAsync)                        \
   F(cuMemFreeHost)                         \
   F(cuMemGetAllocationGranularity)         \
+  F(cuMemGetDefaultMemPool)                \
   F(cuMemGetInfo)                          \
+  F(cuMemGetMemPool)                       \
   F(cuMemHostAlloc)                        \
   F(cuMemHostGetDevicePointer)             \
   F(cuMemHostRegister)                     \
   F(cuMemHostUnregister)                   \
   F(cuMemMap)                              \
+  F(cuMemPoolDestroy)                      \
   F(cuMemPoolGetAttribute)                 \
+  F(cuMemPoolSetAttribute)                 \
   F(cuMemPoolTrimTo)                       \
   F(cuMemRelease)                          \
   F(cuMemSetAccess)                        \
+  F(cuMemSetMemPool)                       \
   F(cuMemUnmap)                            \
   F(cuMemcpyAsync)                         \
   F(cuMemcpyDtoH)                          \

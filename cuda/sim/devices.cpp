@@ -43,7 +43,8 @@ CUresult cuDeviceGetName(char* name, int len, CUdevice dev) {
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice dev) {
-  return on_device(dev, [&](Device&) { return give(uuid, {{'s', 'i', 'm', static_cast<char>(dev)}}); });
+  return on_device(
+      dev, [&](Device& device) { return give(uuid, {{'s', 'i', 'm', static_cast<char>(device.card)}}); });
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice dev) {
@@ -64,12 +65,6 @@ CUresult vramguard_sim_add_process(CUdevice device, unsigned pid, uint64_t bytes
     played.other_processes[pid] += bytes;
     return CUDA_SUCCESS;
   });
-}
-
-uint64_t vramguard_sim_total_bytes(CUdevice device) {
-  size_t bytes = 0;
-  cuDeviceTotalMem(&bytes, device);
-  return bytes;
 }
 
 CUresult vramguard_sim_list_processes(CUdevice device, void (*visit)(void*, unsigned, uint64_t), void* data) {
@@ -145,6 +140,44 @@ CUresult cuCtxDestroy(CUcontext ctx) {
     if (!context_stack().empty() && context_stack().back() == ctx) context_stack().pop_back();
     return CUDA_SUCCESS;
   });
+}
+
+// A green context gets no share of anything here, so its resources are only passed along.
+CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource, CUdevResourceType type) {
+  return on_device(device, [&](Device&) { return give(resource, {.type = type}); });
+}
+
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* phDesc, CUdevResource* resources,
+                                   unsigned int /*nbResources*/) {
+  return give(phDesc, reinterpret_cast<CUdevResourceDesc>(resources));
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx* phCtx, CUdevResourceDesc /*desc*/, CUdevice dev,
+                          unsigned int /*flags*/) {
+  CUcontext primary = nullptr;
+  if (phCtx == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (const CUresult status = cuDevicePrimaryCtxRetain(&primary, dev); status != CUDA_SUCCESS) return status;
+  return on_device(dev, [&](Device& device) {
+    CUctx_st& context = device.created.emplace_back(dev);
+    context.primary = primary;
+    context.legacy = new_stream(context, true);
+    return give(phCtx, reinterpret_cast<CUgreenCtx>(&context));
+  });
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* pContext, CUgreenCtx hCtx) {
+  return give(pContext, reinterpret_cast<CUcontext>(hCtx));
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx hCtx) {
+  CUdevice device = 0;
+  const CUresult status = when_initialized([&] {
+    auto* context = reinterpret_cast<CUcontext>(hCtx);
+    if (context == nullptr || context->primary == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    tear_down(*context);
+    return give(&device, context->device);
+  });
+  return status != CUDA_SUCCESS ? status : cuDevicePrimaryCtxRelease(device);
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {

@@ -11,29 +11,35 @@ namespace {
 
 constexpr uint64_t kStep = 32 * kMiB;
 
-uint64_t need_of(const CUgraph_st& graph) {
+uint64_t need_of(const CUgraph_st& graph, CUdevice device) {
   uint64_t bytes = 0;
-  for (const auto& block : graph.blocks) bytes += block.planned;
+  for (const auto& block : graph.blocks) bytes += block.device == device ? block.planned : 0;
   return bytes;
 }
 
-/// The reserve grows at upload or launch. A growth that fails loses what it got.
-CUresult map_graph_memory(const CUgraphExec_st& executable, Stream& stream) {
-  Device& device = machine().device_of(*stream.context);
-  const uint64_t growth = less_or_zero(need_of(executable.graph), device.graph_reserve);
-  uint64_t got = 0;
-  while (got < growth && device.take(kStep)) got += kStep;
-  (got == growth ? device.graph_reserve : device.lost_by_graphs) += got;
-  return got == growth ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+/// Each device's reserve grows at upload or launch. A growth that fails loses what it got.
+CUresult map_graph_memory(const CUgraphExec_st& executable) {
+  for (Device& device : machine().devices) {
+    const uint64_t growth =
+        less_or_zero(need_of(executable.graph, device.primary.device), device.graph_reserve);
+    uint64_t got = 0;
+    while (got < growth && device.take(kStep)) got += kStep;
+    (got == growth ? device.graph_reserve : device.lost_by_graphs) += got;
+    if (got != growth) return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  return CUDA_SUCCESS;
 }
 
 }  // namespace
 
 // A buffer takes the first gap that holds all of it, or else goes at the end. If that is past the memory
 // planned so far, its whole size is added.
-CUdeviceptr vramguard::sim::place_in(CUgraph_st& graph, uint64_t bytes) {
+CUdeviceptr vramguard::sim::place_in(CUgraph_st& graph, CUdevice device, uint64_t bytes) {
   const auto take = [&](CUdeviceptr address) { return graph.live.emplace(address, bytes).first->first; };
-  for (const auto& block : graph.blocks) {
+  CUgraph_st::Block* last = nullptr;
+  for (auto& block : graph.blocks) {
+    if (block.device != device) continue;
+    last = &block;
     CUdeviceptr gap = block.start;
     for (auto next = graph.live.lower_bound(gap); next != graph.live.end() && next->first - gap < bytes;
          ++next)
@@ -41,11 +47,12 @@ CUdeviceptr vramguard::sim::place_in(CUgraph_st& graph, uint64_t bytes) {
     if (gap + bytes <= block.start + block.span) return take(gap);
   }
   const uint64_t in_steps = round_up(bytes, kStep);
-  if (graph.blocks.empty() || graph.blocks.back().planned + in_steps >= graph.blocks.back().bytes) {
-    const uint64_t size = 4 * (need_of(graph) + in_steps);
-    graph.blocks.push_back({machine().addresses.reserve(size, true), size});
+  if (last == nullptr || last->planned + in_steps >= last->bytes) {
+    const uint64_t size = 4 * (need_of(graph, device) + in_steps);
+    graph.blocks.push_back({machine().addresses.reserve(size, true), size, device});
+    last = &graph.blocks.back();
   }
-  auto& block = graph.blocks.back();
+  auto& block = *last;
   block.span += bytes;
   if (block.span > block.planned) block.planned += in_steps;
   return take(block.start + block.span - bytes);
@@ -102,13 +109,27 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph, u
   });
 }
 
+CUresult cuGraphInstantiateWithParams(CUgraphExec* phGraphExec, CUgraph hGraph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS* instantiateParams) {
+  if (instantiateParams == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  CUresult status = cuGraphInstantiateWithFlags(phGraphExec, hGraph, 0);
+  if (status == CUDA_SUCCESS && (instantiateParams->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0) {
+    status = cuGraphUpload(*phGraphExec, instantiateParams->hUploadStream);
+    if (status != CUDA_SUCCESS) cuGraphExecDestroy(std::exchange(*phGraphExec, nullptr));
+  }
+  instantiateParams->hErrNode_out = nullptr;
+  instantiateParams->result_out =
+      status == CUDA_SUCCESS ? CUDA_GRAPH_INSTANTIATE_SUCCESS : CUDA_GRAPH_INSTANTIATE_ERROR;
+  return status;
+}
+
 CUresult cuGraphUpload(CUgraphExec hGraphExec, CUstream hStream) {
-  return on_stream(hStream, [&](Stream& stream) { return map_graph_memory(*hGraphExec, stream); });
+  return on_stream(hStream, [&](Stream&) { return map_graph_memory(*hGraphExec); });
 }
 
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
   return on_stream(hStream, [&](Stream& stream) {
-    if (const CUresult status = map_graph_memory(*hGraphExec, stream); status != CUDA_SUCCESS) return status;
+    if (const CUresult status = map_graph_memory(*hGraphExec); status != CUDA_SUCCESS) return status;
     return submit(stream, [nodes = hGraphExec->graph.nodes, objects = hGraphExec->graph.objects] {
       for (const auto& node : nodes) node.run();
     });

@@ -29,6 +29,13 @@ struct Image {
   std::span<const Kernel> kernels;
 };
 
+/// What NVML knows of a card, which `CUDA_VISIBLE_DEVICES` does not hide from it.
+struct Card {
+  uint64_t total_bytes;
+  bool is_integrated;
+  CUdevice device;  ///< `CU_DEVICE_INVALID` where it is hidden.
+};
+
 }  // namespace vramguard::sim
 
 extern "C" {
@@ -51,7 +58,7 @@ CUresult vramguard_sim_add_process(CUdevice device, unsigned pid, uint64_t bytes
 uint64_t vramguard_sim_ram_bytes();
 
 // For the simulated NVML, past any preloaded shim. The calling process is listed too.
-uint64_t vramguard_sim_total_bytes(CUdevice device);
+CUresult vramguard_sim_describe_card(unsigned card, vramguard::sim::Card* description);
 CUresult vramguard_sim_list_processes(CUdevice device,
                                       void (*visit)(void* data, unsigned pid, uint64_t bytes), void* data);
 }

@@ -18,9 +18,14 @@ CUresult start() {
   const auto specs = parse_sim_devices(settings.sim);
   if (!specs) return CUDA_ERROR_NO_DEVICE;  // It is never chosen silently.
   machine().meminfo = settings.meminfo_path();
-  for (const SimDevice& spec : *specs) {
+  machine().cards = *specs;
+  const auto visible = visible_cards(specs->size(), std::getenv("CUDA_VISIBLE_DEVICES"));
+  if (!visible) return CUDA_ERROR_INVALID_DEVICE;
+  if (visible->empty()) return CUDA_ERROR_NO_DEVICE;
+  for (const size_t card : *visible) {
+    const SimDevice& spec = specs->at(card);
     const auto ordinal = static_cast<CUdevice>(machine().devices.size());
-    Device& device = machine().devices.emplace_back(spec);
+    Device& device = machine().devices.emplace_back(spec, card);
     device.pool.device = device.primary.device = ordinal;
     device.attributes = {{CU_DEVICE_ATTRIBUTE_INTEGRATED, spec.integrated ? 1 : 0},
                          {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
@@ -130,6 +135,17 @@ CUresult on_stream(CUstream handle, FunctionRef<CUresult(Stream&)> body) {
 }  // namespace vramguard::sim
 
 const int vramguard_simulated_driver = 1;
+
+CUresult vramguard_sim_describe_card(unsigned card, vramguard::sim::Card* description) {
+  using namespace vramguard::sim;
+  const std::scoped_lock lock(driver_lock);
+  if (card >= machine().cards.size()) return CUDA_ERROR_INVALID_DEVICE;
+  *description = {machine().cards[card].total_bytes, machine().cards[card].integrated, CU_DEVICE_INVALID};
+  for (const Device& device : machine().devices) {
+    if (device.card == card) description->device = device.primary.device;
+  }
+  return CUDA_SUCCESS;
+}
 
 CUresult cuInit(unsigned int Flags) {
   if (Flags != 0) return CUDA_ERROR_INVALID_VALUE;

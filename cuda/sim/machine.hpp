@@ -65,6 +65,7 @@ struct CUgraph_st {
   struct Block {
     CUdeviceptr start;
     uint64_t bytes;
+    CUdevice device;
     uint64_t span = 0;     ///< As far as buffers have reached.
     uint64_t planned = 0;  ///< What a launch maps of it.
   };
@@ -100,6 +101,9 @@ struct CUctx_st {
   std::vector<std::shared_ptr<vramguard::sim::Stream>>
       streams;  ///< All of them, destroyed ones until they drain.
   std::set<CUcontext> peers;
+  CUcontext primary = nullptr;  ///< Set in a green context, whose memory and work are that one's too.
+
+  CUctx_st& owner() { return primary != nullptr ? *primary : *this; }
 };
 
 namespace vramguard::sim {
@@ -133,12 +137,14 @@ struct Stream : std::enable_shared_from_this<Stream> {
 
 struct Device {
   SimDevice spec;
+  size_t card = 0;  ///< Its place among all cards, whichever `CUDA_VISIBLE_DEVICES` shows.
   uint64_t used = 0;
   uint64_t on_host = 0;  ///< Pinned for it.
   uint64_t graph_reserve = 0;
   uint64_t lost_by_graphs = 0;  ///< In uploads that failed. It is reported as reserved, and never comes back.
   CUmemPoolHandle_st pool;
   std::vector<CUmemoryPool> pools{&pool};  ///< With those that the program made.
+  CUmemoryPool current_pool = &pool;
   CUctx_st primary;
   std::list<CUctx_st> created;  ///< Destroyed ones too, so that a stale handle is noticed.
   std::map<unsigned, uint64_t> other_processes;
@@ -173,7 +179,8 @@ struct Array {
 };
 
 struct Machine {
-  std::deque<Device> devices;
+  std::vector<SimDevice> cards;
+  std::deque<Device> devices;  ///< The visible ones.
   std::string meminfo;
   AddressSpace addresses;
   std::map<CUdeviceptr, Buffer> buffers;
@@ -226,7 +233,7 @@ CUresult wait_in_capture(Stream& stream, const CUevent_st& event);
 void leave_capture(Stream& stream);
 
 // graphs.cpp
-CUdeviceptr place_in(CUgraph_st& graph, uint64_t bytes);
+CUdeviceptr place_in(CUgraph_st& graph, CUdevice device, uint64_t bytes);
 
 // pools.cpp
 void trim(CUmemPoolHandle_st& pool, uint64_t keep);

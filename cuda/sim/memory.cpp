@@ -20,7 +20,7 @@ CUresult allocate(CUdeviceptr* address, size_t asked, Buffer::Kind kind) {
     *address = machine().addresses.reserve(bytes, true);
     if (*address == 0) return CUDA_ERROR_OUT_OF_MEMORY;
     if (kind == Buffer::Kind::pinned) machine().device_of(context).on_host += bytes;
-    machine().buffers.emplace(*address, Buffer{kind, bytes, &context, nullptr, asked});
+    machine().buffers.emplace(*address, Buffer{kind, bytes, &context.owner(), nullptr, asked});
     return CUDA_SUCCESS;
   });
 }
@@ -40,7 +40,7 @@ CUresult wait_and_free(CUdeviceptr address, bool pinned) {
       return CUDA_ERROR_INVALID_VALUE;
     }
     if (const CUresult status = check_unsafe_call(); status != CUDA_SUCCESS) return status;
-    const CUresult status = synchronize(context);
+    const CUresult status = synchronize(context.owner());
     if (const auto entry = machine().buffers.extract(address)) release(address, entry.mapped());
     return status;
   });

@@ -11,47 +11,46 @@
 #include <vector>
 
 #include "common/function_ref.hpp"
+#include "common/sim_spec.hpp"
 #include "cuda/sim/api.hpp"
 
 namespace {
 
 using vramguard::FunctionRef;
+using vramguard::sim::Card;
 using Processes = std::vector<nvmlProcessInfo_t>;
 
 constinit std::atomic<int> users{0};
 
-unsigned device_count() {
-  int count = 0;
-  cuDeviceGetCount(&count);
-  return static_cast<unsigned>(count);
+/// A handle is the card's index plus one.
+unsigned index_of(nvmlDevice_t handle) {
+  return static_cast<unsigned>(reinterpret_cast<uintptr_t>(handle) - 1);
 }
 
-/// A handle is the device's ordinal plus one.
-nvmlReturn_t on_device(nvmlDevice_t handle, const void* output, FunctionRef<nvmlReturn_t(CUdevice)> body) {
+nvmlReturn_t on_card(nvmlDevice_t handle, const void* output, FunctionRef<nvmlReturn_t(const Card&)> body) {
   if (users.load() == 0) return NVML_ERROR_UNINITIALIZED;
-  const uintptr_t ordinal = reinterpret_cast<uintptr_t>(handle) - 1;
-  return ordinal < device_count() && output != nullptr ? body(static_cast<CUdevice>(ordinal))
-                                                       : NVML_ERROR_INVALID_ARGUMENT;
+  Card card{};
+  return output != nullptr && vramguard_sim_describe_card(index_of(handle), &card) == CUDA_SUCCESS
+             ? body(card)
+             : NVML_ERROR_INVALID_ARGUMENT;
 }
 
-Processes processes_on(CUdevice device) {
+Processes processes_on(const Card& card) {
   Processes processes;
   const auto add = [](void* list, unsigned pid, uint64_t bytes) {
     static_cast<Processes*>(list)->push_back({pid, bytes});
   };
-  vramguard_sim_list_processes(device, add, &processes);
+  vramguard_sim_list_processes(card.device, add, &processes);
   return processes;
 }
 
 template <class Memory>
 nvmlReturn_t measure(nvmlDevice_t handle, Memory* memory) {
-  return on_device(handle, memory, [&](CUdevice device) {
-    int integrated = 0;
-    cuDeviceGetAttribute(&integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device);
-    if (integrated != 0) return NVML_ERROR_NOT_SUPPORTED;
-    memory->total = vramguard_sim_total_bytes(device);
+  return on_card(handle, memory, [&](const Card& card) {
+    if (card.is_integrated) return NVML_ERROR_NOT_SUPPORTED;
+    memory->total = card.total_bytes;
     memory->used = 0;
-    for (const nvmlProcessInfo_t& process : processes_on(device)) memory->used += process.usedGpuMemory;
+    for (const nvmlProcessInfo_t& process : processes_on(card)) memory->used += process.usedGpuMemory;
     memory->free = memory->total - memory->used;
     return NVML_SUCCESS;
   });
@@ -60,7 +59,9 @@ nvmlReturn_t measure(nvmlDevice_t handle, Memory* memory) {
 }  // namespace
 
 nvmlReturn_t nvmlInit() {
-  if (cuInit(0) != CUDA_SUCCESS) return NVML_ERROR_DRIVER_NOT_LOADED;
+  cuInit(0);  // It fails where all cards are hidden, and NVML still shows them.
+  if (Card first{}; vramguard_sim_describe_card(0, &first) != CUDA_SUCCESS)
+    return NVML_ERROR_DRIVER_NOT_LOADED;
   ++users;
   return NVML_SUCCESS;
 }
@@ -73,15 +74,15 @@ nvmlReturn_t nvmlShutdown() {
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned int index, nvmlDevice_t* device) {
   auto* const handle = reinterpret_cast<nvmlDevice_t>(uintptr_t{index} + 1);
-  return on_device(handle, device, [&](CUdevice) {
+  return on_card(handle, device, [&](const Card&) {
     *device = handle;
     return NVML_SUCCESS;
   });
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned int length) {
-  return on_device(device, uuid, [&](CUdevice ordinal) {
-    const int needed = std::snprintf(uuid, length, "GPU-73696d%02x-0000-0000-0000-000000000000", ordinal);
+  return on_card(device, uuid, [&](const Card&) {
+    const int needed = std::snprintf(uuid, length, "%s", vramguard::sim_card_uuid(index_of(device)).c_str());
     return std::cmp_less(needed, length) ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
   });
 }
@@ -107,8 +108,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned int* infoCount,
                                                   nvmlProcessInfo_t* infos) {
-  return on_device(device, infoCount, [&](CUdevice ordinal) {
-    const Processes processes = processes_on(ordinal);
+  return on_card(device, infoCount, [&](const Card& card) {
+    const Processes processes = processes_on(card);
     if (std::exchange(*infoCount, processes.size()) < processes.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
     std::ranges::copy(processes, infos);
     return NVML_SUCCESS;

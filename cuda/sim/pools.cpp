@@ -3,6 +3,8 @@
 
 #include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
+// After it, since the first include of cuda.h decides what is exported.
+#include "cuda/location.hpp"
 
 using namespace vramguard;
 using namespace vramguard::sim;
@@ -36,12 +38,12 @@ CUresult allocate(CUdeviceptr* address, size_t asked, CUmemoryPool named, CUstre
     if (asked > device.spec.total_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
 
     Buffer buffer{Buffer::Kind::pool, round_up(asked, kAlignment), nullptr,
-                  named != nullptr ? named : &device.pool, asked};
+                  named != nullptr ? named : device.current_pool, asked};
     if (stream.capture != nullptr) {
       CUgraph graph = stream.capture->graph;
       if (const CUresult status = submit(stream, [] {}); status != CUDA_SUCCESS) return status;
       buffer.kind = Buffer::Kind::graph;
-      *address = place_in(*graph, buffer.bytes);
+      *address = place_in(*graph, buffer.pool->device, buffer.bytes);
       CUgraphNode_st& node = graph->nodes.back();
       node = {[] {}, CU_GRAPH_NODE_TYPE_MEM_ALLOC, *address, asked, buffer.pool->device, node.dependencies};
     } else if (const CUresult status = check_legacy_use(stream); status != CUDA_SUCCESS) {
@@ -129,12 +131,22 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool_out, CUdevice dev) {
   return on_device(dev, [&](Device& device) { return give(pool_out, &device.pool); });
 }
 
-CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice dev) { return cuDeviceGetDefaultMemPool(pool, dev); }
+CUresult cuDeviceGetMemPool(CUmemoryPool* pool, CUdevice dev) {
+  return on_device(dev, [&](Device& device) { return give(pool, device.current_pool); });
+}
+
+CUresult cuDeviceSetMemPool(CUdevice dev, CUmemoryPool pool) {
+  return on_device(dev, [&](Device& device) {
+    if (pool == nullptr || pool->on_host || pool->device != dev) return CUDA_ERROR_INVALID_VALUE;
+    return give(&device.current_pool, pool);
+  });
+}
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
   if (pool == nullptr || poolProps == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  const bool on_host = poolProps->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
-  const CUdevice ordinal = on_host ? 0 : poolProps->location.id;
+  const auto named = device_named_by(poolProps->location);
+  const bool on_host = !named;
+  const CUdevice ordinal = named.value_or(0);
   return on_device(ordinal, [&](Device& device) {
     return give(pool, device.pools.emplace_back(new CUmemPoolHandle_st{ordinal, on_host}));
   });
@@ -143,6 +155,7 @@ CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
 CUresult cuMemPoolDestroy(CUmemoryPool pool) {
   return when_initialized([&] {
     if (pool == nullptr || pool == &device_of(*pool).pool) return CUDA_ERROR_INVALID_VALUE;
+    if (Device& device = device_of(*pool); device.current_pool == pool) device.current_pool = &device.pool;
     pool->release_threshold = 0;  // It lives on, emptying as its buffers are freed.
     trim(*pool, 0);
     return CUDA_SUCCESS;

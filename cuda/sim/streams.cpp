@@ -119,8 +119,9 @@ CUresult submit(Stream& stream, std::function<void()> run, std::vector<Mark> aft
 
 std::vector<Mark> all_work_of(CUctx_st& context) {
   std::vector<Mark> marks;
-  for (const auto& stream : context.streams) {
-    if (!stream->queue.empty()) marks.push_back(stream->tail());
+  for (const auto& stream : all_streams()) {
+    const bool is_its_own = stream->context == &context || stream->context->primary == &context;
+    if (is_its_own && !stream->queue.empty()) marks.push_back(stream->tail());
   }
   return marks;
 }

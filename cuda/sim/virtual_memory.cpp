@@ -4,6 +4,8 @@
 
 #include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
+// After it, since the first include of cuda.h decides what is exported.
+#include "cuda/location.hpp"
 
 using namespace vramguard;
 using namespace vramguard::sim;
@@ -99,12 +101,14 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
                      unsigned long long /*flags*/) {
   if (handle == nullptr || prop == nullptr || size == 0 || size % kGranularity != 0)
     return CUDA_ERROR_INVALID_VALUE;
-  const bool on_host = prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
-  return on_device(on_host ? 0 : prop->location.id, [&](Device& device) {
+  const auto named = device_named_by(prop->location);
+  const bool on_host = !named;
+  const CUmemLocation location = named ? CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, *named} : prop->location;
+  return on_device(named.value_or(0), [&](Device& device) {
     if (!on_host && !device.take(size)) return CUDA_ERROR_OUT_OF_MEMORY;
     if (on_host) device.on_host += size;
     auto memory = std::make_shared<Physical>(memfd_create("sim", MFD_CLOEXEC), size,
-                                             on_host ? &device.on_host : &device.used, prop->location);
+                                             on_host ? &device.on_host : &device.used, location);
     if (ftruncate(memory->file, static_cast<off_t>(size)) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
     return give(handle, add_reference(memory));
   });

@@ -2,6 +2,8 @@
 
 from ctypes import CFUNCTYPE, POINTER, addressof, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 
+import pytest
+
 from tests.support import driver
 from tests.support.driver import MIB
 from tests.support.launch import call
@@ -42,3 +44,30 @@ def unmapped_under_queued_work(location):
 def test_an_unmap_does_not_wait_and_host_handles_leave_the_device_free():
     assert call(unmapped_under_queued_work, DEVICE, sim="l4", shim=False).value == [2 * MIB, 700]
     assert call(unmapped_under_queued_work, HOST_NUMA, sim="l4", shim=False).value == [0, 700]
+
+
+def visible_sizes():
+    if status := driver.cuda().cuInit(0):
+        return status
+    count = driver.output_of("cuDeviceGetCount", kind=c_int).value
+    return [driver.output_of("cuDeviceTotalMem_v2", device, kind=c_size_t).value >> 30 for device in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "seen"),
+    [
+        ("2", [3]),
+        ("2,0", [3, 1]),
+        (" 1, 2 ", [2, 3]),
+        ("0,2,-1,1", [1, 3]),
+        ("1,7,0", [2]),
+        ("GPU-73696d01-0000-0000-0000-000000000000,GPU-73696d00", [2, 1]),
+        ("GPU-73696d", 100),
+        ("", 100),
+        ("-1", 100),
+        ("1,1", 101),
+    ],
+)
+def test_cuda_visible_devices_chooses_and_orders_the_devices(setting, seen):
+    done = call(visible_sizes, sim="l4:1GiB,l4:2GiB,l4:3GiB", shim=False, env={"CUDA_VISIBLE_DEVICES": setting})
+    assert done.value == seen

@@ -37,6 +37,15 @@ def start(device=0):
     call("cuCtxSetCurrent", output_of("cuDevicePrimaryCtxRetain", device))
 
 
+def start_green():
+    """Makes a green context over all of device 0 current, and returns it."""
+    resource = ctypes.create_string_buffer(1024)
+    call("cuDeviceGetDevResource", 0, resource, 1)
+    green = output_of("cuGreenCtxCreate", output_of("cuDevResourceGenerateDesc", resource, 1), 0, 1)
+    call("cuCtxSetCurrent", output_of("cuCtxFromGreenCtx", green))
+    return green
+
+
 def context_error():
     """0 while the context is alive."""
     return cuda().cuCtxSynchronize()

@@ -5,7 +5,7 @@ from ctypes import Structure, byref, c_char, c_int, c_size_t, c_uint, c_uint64, 
 
 from tests.support.driver import MIB, call, cuda, default_pool, output_of
 
-DEVICE, HOST_NUMA = 1, 3
+DEVICE, HOST_NUMA, LOCALITY_DOMAIN = 1, 3, 6
 FLOAT = 0x20
 
 
