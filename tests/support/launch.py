@@ -23,6 +23,7 @@ def environment(*, shim=True, sim=None, warp=None, package=False, env=None, **se
     if package:
         result["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(SHIM.parent), result.get("LD_LIBRARY_PATH")]))
     if sim:
+        result.pop("CUDA_VISIBLE_DEVICES", None)  # It is about this machine's own cards.
         result["VRAMGUARD_SIM"] = sim
         result["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(SIM_FOLDER), result.get("LD_LIBRARY_PATH")]))
     result.update({f"VRAMGUARD_{name.upper()}": str(value) for name, value in settings.items()})
