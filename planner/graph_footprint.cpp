@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/location.hpp"
 #include "planner/free_memory.hpp"
 
 namespace vramguard {
@@ -30,9 +31,11 @@ struct Walk {
   void allocate(CUgraphNode node) {
     CUDA_MEM_ALLOC_NODE_PARAMS buffer{};
     if (driver.cuGraphMemAllocNodeGetParams(node, &buffer) != CUDA_SUCCESS) return;
-    if (buffer.poolProps.location.type != CU_MEM_LOCATION_TYPE_DEVICE) return;
-    if (!std::exchange(has_device, true)) footprint.device = buffer.poolProps.location.id;
-    if (buffer.poolProps.location.id != footprint.device) return;
+    const auto device = device_charged_for(driver, buffer.poolProps.location);
+    if (!device) return;
+    const auto known = std::ranges::find(footprints, *device, &Footprint::device);
+    Footprint& footprint =
+        known != footprints.end() ? *known : footprints.emplace_back(Footprint{.device = *device});
     footprint.survivors[buffer.dptr] = buffer.bytesize;
     footprint.steps.emplace_back(buffer.dptr, buffer.bytesize);
   }
@@ -40,13 +43,17 @@ struct Walk {
   void free(CUgraphNode node) {
     CUdeviceptr address = 0;
     if (driver.cuGraphMemFreeNodeGetParams(node, &address) != CUDA_SUCCESS) return;
-    if (footprint.survivors.erase(address) == 0) footprint.frees.push_back(address);
-    footprint.steps.emplace_back(address, 0);
+    for (Footprint& footprint : footprints) {
+      if (footprint.survivors.erase(address) == 0) continue;
+      footprint.steps.emplace_back(address, 0);
+      return;
+    }
+    frees_for_others.push_back(address);
   }
 
   const Driver& driver;
-  Footprint footprint = {};
-  bool has_device = false;
+  std::vector<Footprint> footprints = {};
+  std::vector<CUdeviceptr> frees_for_others = {};
 };
 
 // The driver gives buffers their addresses at capture. One that reaches past the memory planned so far adds
@@ -80,11 +87,15 @@ uint64_t Footprint::peak_of(FunctionRef<bool(CUdeviceptr)> counts) const {
   return peak;
 }
 
-Footprint measure_footprint(const Driver& driver, CUgraph graph) {
+std::vector<Footprint> measure_footprints(const Driver& driver, CUgraph graph) {
   Walk walk{driver};
   walk.visit(graph);
-  walk.footprint.bytes = reserve_for(walk.footprint.steps);
-  return std::move(walk.footprint);
+  for (Footprint& footprint : walk.footprints) footprint.bytes = reserve_for(footprint.steps);
+  if (!walk.frees_for_others.empty()) {
+    if (walk.footprints.empty()) walk.footprints.emplace_back();
+    walk.footprints.front().frees = std::move(walk.frees_for_others);
+  }
+  return std::move(walk.footprints);
 }
 
 }  // namespace vramguard

@@ -19,7 +19,8 @@ dlsym_filter = static_library('dlsym_filter', 'loader/dlsym_entry.S', 'loader/dl
 shim_logic = static_library('shim_logic', logic_sources, link_whole: [vmm_engine, placement],
                             cpp_pch: precompiled['shim'], dependencies: [base, whole_program])
 
-assembly = static_library('assembly', 'hooks/exports.S', 'loader/trampoline.S', dependencies: base)
+assembly = static_library('assembly', 'hooks/exports.S', 'hooks/unknown_stubs.S', 'loader/trampoline.S',
+                          dependencies: base)
 shim_doors = static_library('shim_doors', door_sources, link_whole: [embedding, assembly],
                             cpp_pch: precompiled['shim'], dependencies: [base, whole_program])
 

@@ -18,13 +18,19 @@ foreach name, folder : {'call_sites': 'programs', 'stale_return': 'install'}
   emulated += executable(name, folder / name + '.cpp', cpp_args: '-g', dependencies: base, kwargs: any_driver)
 endforeach
 foreach name : ['caller_scope', 'during_exit', 'error_state', 'exact_names', 'exceptions', 'feature_probe',
-                'fork_while_busy', 'no_getenv', 'proc_address']
+                'fork_while_busy', 'no_getenv', 'proc_address', 'unknown_function']
   emulated += executable(name, 'programs/loader' / name + '.cpp', dependencies: base)
 endforeach
 foreach name : ['early', 'gil_holder', 'lookalike']
   emulated += shared_library(name, 'programs/loader' / name + '_library.cpp', dependencies: base)
 endforeach
 emulated += executable('linked_driver', 'programs/loader/linked_driver.cpp', dependencies: common, kwargs: any_driver)
+
+# The simulated driver under another name, for those that pass all but a few calls on to it.
+healthy_driver = shared_library('healthy_driver', objects: sim_driver.extract_all_objects(recursive: false),
+                                dependencies: common, link_args: '-Wl,-Bsymbolic')
+emulated += shared_library('future_driver', 'programs/future_driver.cpp', link_with: healthy_driver,
+                           dependencies: common, link_args: ['-Wl,-Bsymbolic', '-Wl,-soname,libcuda.so.1'])
 if meson.is_cross_build()
   alias_target('emulated', emulated)
   subdir_done()
@@ -59,9 +65,7 @@ executable('runtime_per_thread', 'programs/runtime_user.cpp', dependencies: base
 executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
            link_args: runtime_folder / 'libcudart.so.13', build_rpath: runtime_folder)
 
-# The simulated driver under another name, and one that passes all but a few calls on to it.
-healthy_driver = shared_library('healthy_driver', objects: sim_driver.extract_all_objects(recursive: false),
-                                dependencies: common, link_args: '-Wl,-Bsymbolic')
+shared_module('newer', 'programs/loader/newer_library.cpp', dependencies: base)
 shared_library('ailing_driver', 'programs/ailing_driver.cpp', link_with: healthy_driver, dependencies: common)
 
 pager_user = {'link_with': vmm, 'build_rpath': '$ORIGIN/../vmm'} + any_driver
@@ -73,6 +77,7 @@ executable('vmm_model_tests', 'vmm/model_test.cpp', link_with: vmm_parts, depend
 if not sanitized
   executable('allocation_pair', 'bench/allocation_pair.cpp', dependencies: common, kwargs: any_driver)
   executable('many_events', 'bench/many_events.cpp', dependencies: common, kwargs: any_driver)
+  executable('many_graphs', 'bench/many_graphs.cpp', dependencies: base, kwargs: any_driver)
   executable('many_pairs', 'bench/many_pairs.cpp', dependencies: common, kwargs: any_driver)
   executable('mapping_costs', 'bench/mapping_costs.cpp', dependencies: base, kwargs: any_driver)
   executable('pager_speed', 'bench/pager_speed.cpp', dependencies: base, kwargs: pager_user)

@@ -1,34 +1,54 @@
 #include "shim/accounts/graphs.hpp"
 
-#include <set>
-
 #include "common/sizes.hpp"
 
 namespace vramguard {
+namespace {
 
-void Graphs::add(CUgraphExec executable, Footprint footprint, const Site& site, CUcontext context) {
-  uint64_t scratch = footprint.bytes;
-  for (const auto& survivor : footprint.survivors) scratch = less_or_zero(scratch, survivor.second);
-  const auto graph = std::make_shared<const Graph>(Graph{std::move(footprint), &site, context, scratch});
+/// Its key in the side table. An executable's own handle would not tell its devices apart.
+uintptr_t handle_of(const Graphs::Graph& graph) { return reinterpret_cast<uintptr_t>(&graph); }
+
+}  // namespace
+
+void Graphs::add(CUgraphExec executable, Parts parts) {
+  for (Graph& graph : parts) {
+    graph.scratch_bytes = graph.bytes;
+    for (const auto& survivor : graph.survivors)
+      graph.scratch_bytes = less_or_zero(graph.scratch_bytes, survivor.second);
+  }
+  const auto kept = std::make_shared<const Parts>(std::move(parts));
   ever_had_any_.store(true);
-  table_.insert_handle({.address = reinterpret_cast<uintptr_t>(executable),
-                        .bytes = graph->bytes,
-                        .context = context,
-                        .site = &site,
-                        .device = graph->device,
-                        .kind = Kind::graph});
   const std::scoped_lock lock(mutex_);
-  graphs_[executable] = graph;
-  count_largest_scratch(graph->device);
+  if (const auto earlier = std::exchange(executables_[executable], kept)) remove(*earlier);
+  for (const Graph& graph : *kept) {
+    table_.insert_handle({.address = handle_of(graph),
+                          .bytes = graph.bytes,
+                          .context = graph.context,
+                          .site = graph.site,
+                          .device = graph.device,
+                          .kind = Kind::graph});
+    rankings_[graph.device].by_scratch.emplace(graph.scratch_bytes, &graph);
+    rankings_[graph.device].by_footprint.emplace(graph.bytes, &graph);
+    count_largest_scratch(graph.device);
+  }
+}
+
+void Graphs::remove(const Parts& parts) {
+  for (const Graph& graph : parts) {
+    table_.remove_handle(handle_of(graph));
+    rankings_[graph.device].by_scratch.erase({graph.scratch_bytes, &graph});
+    rankings_[graph.device].by_footprint.erase({graph.bytes, &graph});
+    count_largest_scratch(graph.device);
+  }
 }
 
 void Graphs::count_largest_scratch(CUdevice device) {
   Allocation largest{.device = device, .kind = Kind::graph};
-  for (const auto& [executable, graph] : graphs_) {
-    if (graph->device != device || graph->scratch_bytes <= largest.bytes) continue;
-    largest.address = reinterpret_cast<uintptr_t>(executable);
-    largest.bytes = graph->scratch_bytes;
-    largest.site = graph->site;
+  if (const auto& ranked = rankings_[device].by_scratch; !ranked.empty() && ranked.rbegin()->first > 0) {
+    const Graph& graph = *ranked.rbegin()->second;
+    largest.address = handle_of(graph);
+    largest.bytes = graph.scratch_bytes;
+    largest.site = graph.site;
   }
   table_.set_graph_scratch(largest);
 }
@@ -36,34 +56,33 @@ void Graphs::count_largest_scratch(CUdevice device) {
 void Graphs::forget(CUgraphExec executable) {
   if (!ever_had_any()) return;
   const std::scoped_lock lock(mutex_);
-  const auto entry = graphs_.extract(executable);
-  if (entry.empty()) return;
-  table_.remove_handle(reinterpret_cast<uintptr_t>(executable));
-  count_largest_scratch(entry.mapped()->device);
+  if (const auto entry = executables_.extract(executable)) remove(*entry.mapped());
 }
 
 void Graphs::context_ended(CUcontext context) {
   if (!ever_had_any()) return;
   const std::scoped_lock lock(mutex_);
-  std::set<CUdevice> devices;
-  std::erase_if(graphs_, [&](const auto& entry) {
-    if (entry.second->context == context) devices.insert(entry.second->device);
-    return entry.second->context == context;
+  std::erase_if(executables_, [&](const auto& entry) {
+    const bool has_ended = entry.second->front().context == context;
+    if (has_ended) remove(*entry.second);
+    return has_ended;
   });
-  for (const CUdevice device : devices) count_largest_scratch(device);
 }
 
-std::shared_ptr<const Graphs::Graph> Graphs::find(CUgraphExec executable) {
+std::shared_ptr<const Graphs::Parts> Graphs::find(CUgraphExec executable) {
   if (!ever_had_any()) return nullptr;
   const std::scoped_lock lock(mutex_);
-  const auto found = graphs_.find(executable);
-  return found != graphs_.end() ? found->second : nullptr;
+  const auto found = executables_.find(executable);
+  return found != executables_.end() ? found->second : nullptr;
 }
 
-uint64_t Graphs::largest_footprint() {
+uint64_t Graphs::largest_footprint(std::optional<CUdevice> device) {
   const std::scoped_lock lock(mutex_);
   uint64_t bytes = 0;
-  for (const auto& entry : graphs_) bytes = std::max(bytes, entry.second->bytes);
+  for (const auto& [whose, ranking] : rankings_) {
+    if (whose == device.value_or(whose) && !ranking.by_footprint.empty())
+      bytes = std::max(bytes, ranking.by_footprint.rbegin()->first);
+  }
   return bytes;
 }
 

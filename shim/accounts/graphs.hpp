@@ -2,31 +2,37 @@
 
 #include <atomic>
 #include <memory>
+#include <set>
 
 #include "planner/graph_footprint.hpp"
 #include "planner/table/side_table.hpp"
 
 namespace vramguard {
 
-/// The executable graphs that have memory nodes. Each has an entry of its footprint's size in the side table.
+/// The executable graphs that have memory nodes. Each has an entry of its footprint's size in the side table,
+/// for each device that it allocates on. Adding, finding and forgetting one never visits the others.
 class Graphs {
  public:
+  /// An executable graph, as one device sees it.
   struct Graph : Footprint {
     const Site* site = nullptr;
     CUcontext context = nullptr;
-    uint64_t scratch_bytes = 0;  ///< The footprint without the survivors.
+    uint64_t scratch_bytes = 0;  ///< The footprint without the survivors. `add` sets it.
   };
+
+  /// One executable on all of its devices. Never empty.
+  using Parts = std::vector<Graph>;
 
   explicit Graphs(SideTable& table) : table_(table) {}
 
-  void add(CUgraphExec executable, Footprint footprint, const Site& site, CUcontext context);
+  void add(CUgraphExec executable, Parts parts);
   void forget(CUgraphExec executable);
 
   /// After the side table has dropped the context's entries.
   void context_ended(CUcontext context);
 
   /// Null for a graph without memory nodes.
-  std::shared_ptr<const Graph> find(CUgraphExec executable);
+  std::shared_ptr<const Parts> find(CUgraphExec executable);
 
   /// Gives entries to the buffers that outlive the launch, and drops those that it frees.
   void launched(const Graph& graph);
@@ -34,18 +40,27 @@ class Graphs {
   /// The least that other graphs' survivors take of the reserve, which all graphs otherwise share.
   uint64_t held_by_others(const Graph& graph) const;
 
-  uint64_t largest_footprint();
+  /// On one device, or on any.
+  uint64_t largest_footprint(std::optional<CUdevice> device = std::nullopt);
 
   /// Until then no device has a graph reserve.
   bool ever_had_any() const { return ever_had_any_.load(std::memory_order_relaxed); }
 
  private:
+  /// One device's graphs, with the largest last.
+  struct Ranking {
+    std::set<std::pair<uint64_t, const Graph*>> by_scratch;
+    std::set<std::pair<uint64_t, const Graph*>> by_footprint;
+  };
+
+  void remove(const Parts& parts);
   void count_largest_scratch(CUdevice device);
 
   SideTable& table_;
   std::atomic<bool> ever_had_any_{false};
   std::mutex mutex_;
-  std::map<CUgraphExec, std::shared_ptr<const Graph>> graphs_;
+  std::map<CUgraphExec, std::shared_ptr<const Parts>> executables_;
+  std::map<CUdevice, Ranking> rankings_;  // They point into `executables_`.
 };
 
 }  // namespace vramguard

@@ -3,14 +3,17 @@
 #include <algorithm>
 
 #include "common/poll.hpp"
+#include "cuda/location.hpp"
+#include "cuda/scopes.hpp"
+#include "planner/free_memory.hpp"
 
 namespace vramguard {
 
-Pools::Supply Pools::supply_at(const CUmemLocation& location, CUmemAllocationType type) {
-  const bool on_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  const auto device = on_device ? std::optional(location.id) : std::nullopt;
+Pools::Supply Pools::supply_at(const CUmemLocation& location, CUmemAllocationType type) const {
+  const auto device = device_charged_for(driver_, location);
   if (type == CU_MEM_ALLOCATION_TYPE_MANAGED) return {Kind::managed, Place::device, device};
-  return on_device ? Supply{Kind::pool, Place::device, device} : Supply{Kind::pinned, Place::host, device};
+  if (!device) return {Kind::pinned, Place::host, device};
+  return {Kind::pool, Place::device, device, location.type != CU_MEM_LOCATION_TYPE_DEVICE};
 }
 
 void Pools::add(CUmemoryPool pool, const Supply& supply) {
@@ -19,12 +22,64 @@ void Pools::add(CUmemoryPool pool, const Supply& supply) {
 }
 
 void Pools::forget(CUmemoryPool pool) {
-  any_was_destroyed_.store(true);
   {
     const std::scoped_lock lock(mutex_);
     std::erase_if(known_, [&](const Known& one) { return one.pool == pool; });
   }
   poll_until(std::chrono::seconds(2), [&] { return borrowers_.load() == 0; });
+}
+
+bool Pools::holds_memory_after_trim(CUmemoryPool pool) const {
+  driver_.cuMemPoolTrimTo(pool, 0);
+  return measure_pools(driver_, {&pool, 1}).reserved > 0;
+}
+
+// As the driver does when the current pool is destroyed. Its calls that take a location are the newer ones.
+void Pools::stop_serving_from(CUmemoryPool pool, CUmemLocation location) const {
+  constexpr CUmemAllocationType kType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  CUmemoryPool found = nullptr;
+  if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) {
+    if (driver_.cuDeviceGetMemPool(&found, location.id) == CUDA_SUCCESS && found == pool &&
+        driver_.cuDeviceGetDefaultMemPool(&found, location.id) == CUDA_SUCCESS)
+      driver_.cuDeviceSetMemPool(location.id, found);
+  } else if (driver_.cuMemGetMemPool(&found, &location, kType) == CUDA_SUCCESS && found == pool &&
+             driver_.cuMemGetDefaultMemPool(&found, &location, kType) == CUDA_SUCCESS) {
+    driver_.cuMemSetMemPool(&location, kType, found);
+  }
+}
+
+CUresult Pools::destroy(CUmemoryPool pool) {
+  const Supply supply = supply_of(pool);
+  if (const RelaxedCapture relaxed(driver_);
+      supply.created_at && supply.kind == Kind::pool && holds_memory_after_trim(pool)) {
+    cuuint64_t nothing = 0;
+    driver_.cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &nothing);
+    stop_serving_from(pool, *supply.created_at);
+    const std::scoped_lock lock(mutex_);
+    if (retired_.insert(pool).second) ++retired_count_;
+    return CUDA_SUCCESS;
+  }
+  forget(pool);
+  const CUresult status = driver_.cuMemPoolDestroy(pool);
+  if (status != CUDA_SUCCESS && supply.device) add(pool, supply);  // A device's default pool lives on.
+  return status;
+}
+
+void Pools::collect_retired() {
+  std::set<CUmemoryPool> examined;
+  {
+    const std::scoped_lock lock(mutex_);
+    examined.swap(retired_);
+  }
+  const RelaxedCapture relaxed(driver_);
+  retired_count_ -= std::erase_if(examined, [&](CUmemoryPool pool) {
+    if (measure_pools(driver_, {&pool, 1}).used > 0 || holds_memory_after_trim(pool)) return false;
+    forget(pool);
+    driver_.cuMemPoolDestroy(pool);
+    return true;
+  });
+  const std::scoped_lock lock(mutex_);
+  retired_.merge(examined);
 }
 
 Pools::Supply Pools::supply_of(CUmemoryPool pool) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -20,22 +21,31 @@ class Pools {
     Kind kind = Kind::pool;
     Place place = Place::device;
     std::optional<CUdevice> device;
-    bool is_special = false;  ///< It can be exported, or has a size or a use of its own.
+    bool is_special = false;  ///< It can be exported, or has a size, a use or a locality domain of its own.
+    std::optional<CUmemLocation> created_at =
+        {};  ///< Only for one that the program made, and so may destroy.
   };
-
-  static Supply supply_at(const CUmemLocation& location, CUmemAllocationType type);
 
   explicit Pools(const Driver& driver) : driver_(driver) {}
 
   void add(CUmemoryPool pool, const Supply& supply);
-  void forget(CUmemoryPool pool);
-  bool any_was_destroyed() const { return any_was_destroyed_.load(); }
+  Supply supply_at(const CUmemLocation& location, CUmemAllocationType type) const;
   Supply supply_of(CUmemoryPool pool);
+
+  /// The program's `cuMemPoolDestroy`. A destroyed pool keeps memory until its last buffer is freed, but can
+  /// no longer be asked how much. So one that still holds some is only retired: it keeps nothing that it can
+  /// release, serves no more, and goes on counting.
+  CUresult destroy(CUmemoryPool pool);
+
+  /// Destroys the retired pools that have emptied.
+  void collect_retired();
+  bool any_is_retired() const { return retired_count_.load(std::memory_order_relaxed) > 0; }
 
   /// A pool served device memory. Null is the device's current one.
   void note_use(CUdevice device, CUmemoryPool pool);
 
-  /// Lends out the pools of a device's own memory. `forget` waits for the borrower, so the handles stay good.
+  /// Lends out the pools of a device's own memory. `destroy` waits for the borrower, so the handles stay
+  /// good.
   void with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemoryPool>)> use);
 
  private:
@@ -44,16 +54,21 @@ class Pools {
     Supply supply;
   };
 
+  void forget(CUmemoryPool pool);
+  bool holds_memory_after_trim(CUmemoryPool pool) const;
+  void stop_serving_from(CUmemoryPool pool, CUmemLocation location) const;
+
   static uint64_t bit(CUdevice device) {
     return uint64_t{1} << (static_cast<unsigned>(device) % kMostDevices);
   }
 
   const Driver& driver_;
   std::atomic<uint64_t> devices_with_pools_{0};
-  std::atomic<bool> any_was_destroyed_{false};
+  std::atomic<size_t> retired_count_{0};
   std::atomic<int> borrowers_{0};
   std::mutex mutex_;
   std::vector<Known> known_;
+  std::set<CUmemoryPool> retired_;  // Also among the known. A thread takes out those that it examines.
 };
 
 }  // namespace vramguard

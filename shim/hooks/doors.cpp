@@ -1,7 +1,4 @@
 // What every hook does before and after its handler.
-#include <cuda.h>
-#include <cudaTypedefs.h>
-
 #include <algorithm>
 #include <exception>
 
@@ -64,9 +61,6 @@ struct Door<Id, nvmlReturn_t (*)(Args...), Handler> {
     }
   }
 };
-
-/// CUDA 11's, which later headers no longer declare.
-using InstantiateWithLog = CUresult (*)(CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t);
 
 }  // namespace
 

@@ -15,6 +15,32 @@ void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph gra
         [&](spill::Recordings& recordings) { recordings.instantiated(executable, graph); });
 }
 
+CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantiateWithParams_v12000 real,
+                                      CUgraphExec* executable, CUgraph graph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  constexpr cuuint64_t kUpload = CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD;
+  if (parameters == nullptr || (parameters->flags & kUpload) == 0)
+    return Instantiate::handle(call, real, executable, graph, parameters);
+
+  CUDA_GRAPH_INSTANTIATE_PARAMS without_upload = *parameters;
+  without_upload.flags &= ~kUpload;
+  without_upload.hUploadStream = nullptr;
+  CUresult status = Instantiate::handle(call, real, executable, graph, &without_upload);
+  parameters->hErrNode_out = without_upload.hErrNode_out;
+  parameters->result_out = without_upload.result_out;
+  if (status != CUDA_SUCCESS) return status;
+
+  const Driver& driver = ladder().driver;
+  status =
+      UploadGraph::handle(call, driver.cuGraphUpload, *executable, call.name_of(parameters->hUploadStream));
+  if (status == CUDA_SUCCESS) return status;
+  // The program gets no executable to destroy, and a graph that allocates can have only one at a time.
+  if (NativeScope* native = this_thread.native) native->instantiated = nullptr;
+  DestroyGraph::handle(call, driver.cuGraphExecDestroy, std::exchange(*executable, nullptr));
+  parameters->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
+  return status;
+}
+
 CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real, CUgraphExec executable,
                              CUstream stream) {
   return ladder().map_graph({call.symbol, call.caller}, executable, call.name_of(stream), false,

@@ -1,14 +1,14 @@
 // The handlers that hooks.def names. Each gets the call, the driver's own function, and the arguments.
 #pragma once
 
-#include <cuda.h>
-#include <cudaTypedefs.h>
 #include <nvml.h>
 
 #include "common/function_ref.hpp"
 #include "shim/config.hpp"
+#include "shim/hooks/function_types.hpp"
 #include "shim/hooks/hook_call.hpp"
 #include "shim/hooks/hook_list.hpp"
+#include "shim/hooks/unknown_functions.hpp"
 #include "shim/spill/arguments.hpp"
 #include "shim/thread_state.hpp"
 #include "shim/warp/screen.hpp"
@@ -19,10 +19,20 @@ using Forward = FunctionRef<CUresult()>;
 
 struct GetProcAddress {
   template <class Real, class... Rest>
-  static CUresult handle(const HookCall& /*call*/, Real real, const char* name, void** function,
-                         Rest... rest) {
-    const CUresult status = real(name, function, rest...);
-    if (status == CUDA_SUCCESS && function != nullptr) *function = hook_for(name, *function);
+  static CUresult handle(const HookCall& /*call*/, Real real, const char* name, void** function, int version,
+                         cuuint64_t flags, Rest... rest) {
+    const CUresult status = real(name, function, version, flags, rest...);
+    if (status != CUDA_SUCCESS || function == nullptr || *function == nullptr) return status;
+    // A name stays the same from one version of a function to the next, so only the driver can tell.
+    const auto is_later_version = [&] {
+      void* known = nullptr;
+      return version > kNewestKnownCuda &&
+             (real(name, &known, kNewestKnownCuda, flags, Rest{}...) != CUDA_SUCCESS || known != *function);
+    };
+    void* answer = hook_for(name, *function);
+    if (answer == *function && config().settings.spill && (!is_known_function(name) || is_later_version()))
+      answer = stub_for_unknown(name, answer);
+    *function = answer;
     return status;
   }
 };
@@ -110,6 +120,9 @@ struct LearnPool {
 
 struct DestroyPool {
   static CUresult handle(const HookCall& call, PFN_cuMemPoolDestroy_v11020 real, CUmemoryPool pool);
+
+  /// Finishes the destruction of pools whose last buffers have been freed since.
+  static void collect_retired();
 };
 
 struct BeginCapture {
@@ -119,6 +132,24 @@ struct BeginCapture {
     return begin(call.name_of(stream), kIsIntoGraph, [&] { return real(stream, rest...); });
   }
   static CUresult begin(CUstream stream, bool is_into_graph, Forward forward);
+};
+
+/// It replaces what the graph held, and so counts as the capture of a new one.
+struct BeginRecapture {
+  template <class Real, class... Rest>
+  static CUresult handle(const HookCall& call, Real real, CUstream stream, Rest... rest) {
+    return BeginCapture::begin(call.name_of(stream), false, [&] { return real(stream, rest...); });
+  }
+};
+
+/// "CUDA in graphics": a capture into a command list, which Vulkan or Direct3D runs later.
+struct CaptureForGraphics {
+  template <class Real, class Parameters>
+  static CUresult handle(const HookCall& call, Real real, CUstream stream, Parameters parameters) {
+    return begin(call, stream, [&] { return real(stream, parameters); });
+  }
+  static CUresult begin(const HookCall& call, CUstream stream, Forward forward);
+  static CUresult handle(const HookCall& call, PFN_cuStreamEndCaptureToCig_v13010 real, CUstream stream);
 };
 
 struct EndCapture {
@@ -141,6 +172,16 @@ struct Synchronize {
 
 struct DestroyContext {
   static CUresult handle(const HookCall& call, PFN_cuCtxDestroy_v4000 real, CUcontext context);
+};
+
+struct DetachContext {
+  static CUresult handle(const HookCall& call, PFN_cuCtxDetach_v2000 real, CUcontext context);
+};
+
+struct GreenContext {
+  static CUresult handle(const HookCall& call, PFN_cuGreenCtxCreate_v12040 real, CUgreenCtx* green,
+                         CUdevResourceDesc resources, CUdevice device, unsigned flags);
+  static CUresult handle(const HookCall& call, PFN_cuGreenCtxDestroy_v12040 real, CUgreenCtx green);
 };
 
 struct ReleasePrimaryContext {
@@ -171,6 +212,12 @@ struct Instantiate {
   }
   static CUresult instantiate(const HookCall& call, Forward forward);
   static void note(const HookCall& call, CUgraphExec executable, CUgraph graph);
+};
+
+/// Splits off the upload that its flags may ask for, so that the graph is checked before it gets memory.
+struct InstantiateAndUpload {
+  static CUresult handle(const HookCall& call, PFN_cuGraphInstantiateWithParams_v12000 real,
+                         CUgraphExec* executable, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* parameters);
 };
 
 struct UploadGraph {

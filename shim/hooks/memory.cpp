@@ -87,7 +87,9 @@ CUresult AllocateManaged::handle(const HookCall& call, PFN_cuMemAllocManaged_v60
 }
 
 CUresult Free::handle(const HookCall& /*call*/, PFN_cuMemFree_v3020 real, CUdeviceptr address) {
-  return ladder().free(address, nullptr, [&] { return real(address); });
+  const CUresult status = ladder().free(address, nullptr, [&] { return real(address); });
+  DestroyPool::collect_retired();
+  return status;
 }
 
 CUresult Free::handle(const HookCall& call, PFN_cuMemFreeAsync_v11020 real, CUdeviceptr address,

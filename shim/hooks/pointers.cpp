@@ -70,7 +70,7 @@ void correct(CUdeviceptr address, CUpointer_attribute which, void* value,
 CUresult cannot_pin() {
   config().log.write(
       LogLevel::error,
-      "spill cannot bring an allocation to the device for good, which registering or exporting it "
+      "spill cannot bring an allocation to the device for good, which registering, binding or exporting it "
       "needs; free some device memory, or run without VRAMGUARD_SPILL");
   return kFull;
 }
@@ -123,8 +123,12 @@ CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuPointerSetAttribu
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuMemGetHandleForAddressRange_v11070 real,
                                void* handle, CUdeviceptr address, size_t bytes, CUmemRangeHandleType type,
                                unsigned long long flags) {
+  return BindAddress::bind(address, [&] { return real(handle, address, bytes, type, flags); });
+}
+
+CUresult BindAddress::bind(CUdeviceptr address, Forward forward) {
   if (ladder().spill->block_at(address) && !ladder().spill->pin(address, std::nullopt)) return cannot_pin();
-  return real(handle, address, bytes, type, flags);
+  return forward();
 }
 
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuIpcGetMemHandle_v4010 real,

@@ -5,11 +5,13 @@ namespace vramguard::hooks {
 
 CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuMemPoolCreate_v11020 real, CUmemoryPool* pool,
                            const CUmemPoolProps* properties) {
+  DestroyPool::collect_retired();
   const CUresult status = real(pool, properties);
   if (status != CUDA_SUCCESS) return status;
-  Pools::Supply supply = Pools::supply_at(properties->location, properties->allocType);
-  supply.is_special = properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE || properties->maxSize != 0 ||
-                      properties->usage != 0;
+  Pools::Supply supply = ladder().accounts.pools.supply_at(properties->location, properties->allocType);
+  supply.created_at = properties->location;
+  supply.is_special = supply.is_special || properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE ||
+                      properties->maxSize != 0 || properties->usage != 0;
   ladder().accounts.pools.add(*pool, supply);
   return status;
 }
@@ -24,14 +26,22 @@ CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuDeviceGetMemPool_v110
 CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuMemGetMemPool_v13000 real, CUmemoryPool* pool,
                            CUmemLocation* location, CUmemAllocationType type) {
   const CUresult status = real(pool, location, type);
-  if (status == CUDA_SUCCESS) ladder().accounts.pools.add(*pool, Pools::supply_at(*location, type));
+  Pools& pools = ladder().accounts.pools;
+  if (status == CUDA_SUCCESS) pools.add(*pool, pools.supply_at(*location, type));
   return status;
 }
 
-CUresult DestroyPool::handle(const HookCall& /*call*/, PFN_cuMemPoolDestroy_v11020 real, CUmemoryPool pool) {
-  ladder().accounts.pools.forget(pool);
+CUresult DestroyPool::handle(const HookCall& /*call*/, PFN_cuMemPoolDestroy_v11020 /*real*/,
+                             CUmemoryPool pool) {
+  collect_retired();
   if (const auto& spill = ladder().spill) spill->pools.forget(pool);
-  return real(pool);
+  return ladder().accounts.pools.destroy(pool);
+}
+
+void DestroyPool::collect_retired() {
+  Ladder& process = ladder();
+  if (process.accounts.pools.any_is_retired() && !process.captures.any())
+    process.accounts.pools.collect_retired();
 }
 
 CUresult ReadPool::handle(const HookCall& /*call*/, PFN_cuMemPoolGetAttribute_v11020 real, CUmemoryPool pool,

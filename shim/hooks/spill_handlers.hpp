@@ -1,6 +1,8 @@
 // The handlers of calls that only spill needs to see. With spill off, no lookup is answered with their hooks.
 #pragma once
 
+#include <bit>
+
 #include "shim/hooks/work_handlers.hpp"
 
 namespace vramguard::hooks {
@@ -55,6 +57,17 @@ struct ExportPointer : ForSpill {
                          unsigned long long flags);
   static CUresult handle(const HookCall& call, PFN_cuIpcGetMemHandle_v4010 real, CUipcMemHandle* handle,
                          CUdeviceptr address);
+};
+
+/// Gives the pages behind an address a second one, for multicast or a fabric. That would not follow a move.
+struct BindAddress : ForSpill {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
+    const auto address =
+        std::get<sizeof...(args) - 3>(std::tuple(args...));  // Before the size and the flags.
+    return bind(std::bit_cast<CUdeviceptr>(address), [&] { return real(args...); });
+  }
+  static CUresult bind(CUdeviceptr address, Forward forward);
 };
 
 struct MirrorAccess : ForSpill {

@@ -14,6 +14,22 @@ CUresult BeginCapture::begin(CUstream stream, bool is_into_graph, Forward forwar
   return status;
 }
 
+CUresult CaptureForGraphics::begin(const HookCall& call, CUstream stream, Forward forward) {
+  const auto begin = [&] { return ladder().captures.begin(call.name_of(stream), forward); };
+  spill::Spill* spill = ladder().spill.get();
+  if (spill == nullptr) return begin();
+  const CUresult status = spill->submit(begin);
+  if (status == CUDA_SUCCESS) spill->stop_moves(call.symbol, spill::Hazard::run_by_graphics);
+  return status;
+}
+
+CUresult CaptureForGraphics::handle(const HookCall& call, PFN_cuStreamEndCaptureToCig_v13010 real,
+                                    CUstream stream) {
+  const CUresult status = real(stream);
+  if (status == CUDA_SUCCESS) ladder().captures.end(call.name_of(stream));
+  return status;
+}
+
 CUresult EndCapture::handle(const HookCall& call, PFN_cuStreamEndCapture_v10000 real, CUstream stream,
                             CUgraph* graph) {
   const CUresult status = real(stream, graph);
@@ -21,6 +37,7 @@ CUresult EndCapture::handle(const HookCall& call, PFN_cuStreamEndCapture_v10000 
   if (status == CUDA_SUCCESS || !ladder().driver.is_capturing(call.name_of(stream))) {
     ladder().captures.end(call.name_of(stream));
   }
+  if (const auto& spill = ladder().spill) spill->finish_late_frees();
   return status;
 }
 

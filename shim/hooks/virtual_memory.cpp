@@ -1,3 +1,4 @@
+#include "cuda/location.hpp"
 #include "shim/hooks/handlers.hpp"
 #include "shim/ladder/ladder.hpp"
 
@@ -15,17 +16,17 @@ CUresult Virtual::handle(const HookCall& call, PFN_cuMemCreate_v10020 real, Hand
                          const CUmemAllocationProp* properties, unsigned long long flags) {
   if (memory == nullptr || properties == nullptr || bytes == 0) return real(memory, bytes, properties, flags);
   Request request{.bytes = bytes, .kind = Kind::vmm, .place = Place::host, .caller = call.caller};
-  if (properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE) {  // NCCL also makes host memory this way.
-    const CUdevice device = properties->location.id;
-    if (device < 0 || device >= ladder().driver.device_count()) return real(memory, bytes, properties, flags);
+  request.device = device_charged_for(ladder().driver, properties->location);
+  if (const auto device = request.device) {  // NCCL also makes host memory this way.
+    if (*device < 0 || *device >= ladder().driver.device_count())
+      return real(memory, bytes, properties, flags);
     request.place = Place::device;
-    request.device = device;
   }
   const auto create_on_host = [&] {
     const CUmemAllocationProp on_host{
         .type = properties->type,
         .requestedHandleTypes = properties->requestedHandleTypes,
-        .location = MappedHost::location_near(ladder().driver, properties->location.id)};
+        .location = MappedHost::location_near(ladder().driver, request.device.value_or(0))};
     return real(memory, bytes, &on_host, flags);
   };
   const Forward stand_in = create_on_host;

@@ -21,12 +21,12 @@ struct Submit {
   }
 };
 
-/// A copy or a fill of one run of elements: where to, from where or with what, how many, and perhaps a
-/// stream.
+/// A copy or a fill of one run of elements: where to, from where or with what, how many, and perhaps
+/// attributes and a stream.
 template <size_t ElementBytes>
 struct Transfer {
-  template <class Real, class To, class From, class... Stream>
-  static CUresult handle(const HookCall& call, Real real, To to, From from, size_t count, Stream... stream) {
+  template <class Real, class To, class From, class... Rest>
+  static CUresult handle(const HookCall& call, Real real, To to, From from, size_t count, Rest... rest) {
     const auto describe = [&] {
       return warp::Work{.to = if_of_type<CUdeviceptr>(to),
                         .from = if_of_type<CUdeviceptr>(from),
@@ -35,11 +35,11 @@ struct Transfer {
                         .bytes = count * ElementBytes};
     };
     if (const auto answer = warp::screen(describe)) return *answer;
-    if (!config().settings.spill) return real(to, from, count, stream...);
+    if (!config().settings.spill) return real(to, from, count, rest...);
     const warp::Work work = describe();
-    before_transfer({work.to, work.from}, work.bytes,
-                    call.name_of(std::get<0>(std::tuple(stream..., CUstream{}))));
-    return submit_past_spill([&] { return real(to, from, count, stream...); });
+    CUstream stream = std::get<sizeof...(rest)>(std::tuple(CUstream{}, rest...));  // The last, if any.
+    before_transfer({work.to, work.from}, work.bytes, call.name_of(stream));
+    return submit_past_spill([&] { return real(to, from, count, rest...); });
   }
 
   template <class Wanted, class Argument>

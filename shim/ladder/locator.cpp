@@ -39,4 +39,26 @@ CUcontext Locator::context_on(CUdevice device, CUstream stream) {
   return context != nullptr && device_of(stream) == device ? context : driver_.primary_context(device);
 }
 
+void Locator::add_green_context(CUcontext context, CUdevice device) {
+  const std::scoped_lock lock(mutex_);
+  green_[context] = device;
+  has_green_.store(true);
+}
+
+void Locator::remove_green_context(CUcontext context) {
+  const std::scoped_lock lock(mutex_);
+  green_.erase(context);
+}
+
+std::optional<CUdevice> Locator::device_of_green_context(CUcontext context) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = green_.find(context);
+  return found != green_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+CUcontext Locator::owner_among_green(CUcontext context) {
+  const auto device = device_of_green_context(context);
+  return device ? driver_.primary_context(*device) : context;
+}
+
 }  // namespace vramguard

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
 
 #include "cuda/driver.hpp"
 
@@ -17,13 +20,26 @@ class Locator {
   /// The stream's context if it is on `device`, or else the device's primary one. Null if it has none.
   CUcontext context_on(CUdevice device, CUstream stream = nullptr);
 
+  /// The context that memory allocated in `context` belongs to, and ends with. A green context is only a view
+  /// of its device's primary one, and any other owns its memory itself.
+  CUcontext owner_of(CUcontext context) { return has_green_.load() ? owner_among_green(context) : context; }
+
+  void add_green_context(CUcontext context, CUdevice device);
+  void remove_green_context(CUcontext context);
+  std::optional<CUdevice> device_of_green_context(CUcontext context);
+
   /// A later context may get the same handle.
   void context_ended() { ++epoch_; }
 
  private:
+  CUcontext owner_among_green(CUcontext context);
+
   const Driver& driver_;
   std::atomic<int> device_count_{0};
   std::atomic<uint32_t> epoch_{0};
+  std::atomic<bool> has_green_{false};
+  std::mutex mutex_;
+  std::map<CUcontext, CUdevice> green_;
 };
 
 }  // namespace vramguard

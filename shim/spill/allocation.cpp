@@ -50,7 +50,7 @@ Result<CUdeviceptr> Spill::allocate(const Request& request, CUdevice device, Dep
   space->tend();
   Block block{.bytes = request.bytes, .device = device, .id = ++blocks_made_};
   if (request.stream == nullptr) {
-    block.context = driver_.current_context();
+    block.context = locator_.owner_of(driver_.current_context());
     return space->allocate(block, depth, [](Hold& /*hold*/) { return false; }, [](Hold& /*hold*/) {});
   }
   block.pool = pool_of(driver_, request, device);
@@ -150,8 +150,9 @@ CUresult Spill::free(CUdeviceptr address, CUstream stream) {
   if (ends_context(status)) return status;
   const AtWork at_work(*this, space.device);
   const bool is_done = has_waited && status == CUDA_SUCCESS;
-  status = release(space, address, is_done ? nullptr : hold_until_drain());
-  space.trim(*block);
+  const auto hold = is_done ? nullptr : hold_until_drain();
+  status = release(space, address, hold);
+  space.trim(*block, is_done ? 0 : hold->until_drain);
   space.tend();
   return status;
 }
@@ -161,9 +162,9 @@ std::shared_ptr<Hold> Spill::hold_after_legacy_stream() {
   return captures_.while_none([&] { hold = hold_after(CU_STREAM_LEGACY); }) ? hold : hold_until_drain();
 }
 
-std::shared_ptr<Hold> Spill::hold_until_drain() const {
+std::shared_ptr<Hold> Spill::hold_until_drain() {
   auto hold = std::make_shared<Hold>();
-  hold->until_drain = stalls_.drains() + 1;
+  hold->until_drain = stalls_.request_drain();
   return hold;
 }
 
@@ -183,7 +184,17 @@ bool Spill::free_for_graph(CUdeviceptr address) {
   return release(*space, address, hold) == CUDA_SUCCESS;
 }
 
+void Spill::finish_late_frees() {
+  if (!stalls_.is_drain_requested() || captures_.any()) return;
+  const RelaxedCapture relaxed(driver_);
+  const std::scoped_lock lock(mutex_);
+  stalls_.poll_drain();
+  for (const auto& space : owned_) space->trim_after_drain();
+  publish_figures();
+}
+
 void Spill::after_synchronize() {
+  finish_late_frees();
   const CUdevice device = locator_.device_of(nullptr);
   Space* space = space_on(device);
   if (space == nullptr) return;
@@ -196,6 +207,7 @@ void Spill::after_synchronize() {
 }
 
 void Spill::before_free_memory_is_read() {
+  finish_late_frees();
   const CUdevice device = locator_.device_of(nullptr);
   Space* space = space_on(device);
   if (space == nullptr || space->is_under_pressure()) return;

@@ -20,6 +20,7 @@ bool Backing::have_streams() {
     if (streams_context_ == nullptr) streams_context_ = driver_.current_context();
     if (driver_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS) continue;
     stream = nullptr;
+    if (streams_.front() == nullptr) streams_context_ = nullptr;  // It may be one that has ended.
     return false;
   }
   return true;

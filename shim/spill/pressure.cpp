@@ -131,7 +131,7 @@ size_t Space::measure_room(uint64_t headroom) {
 void Space::take_back_reserves() {
   const Held held = services_.accounts.held(device);
   const uint64_t for_live_graphs =
-      services_.accounts.graphs.largest_footprint() + held.tally.kept_by_survivors;
+      services_.accounts.graphs.largest_footprint(device) + held.tally.kept_by_survivors;
   const size_t idle_for_graphs = less_or_zero(held.graph_reserve, for_live_graphs) / kExtent;
   const size_t extents = held.idle_in_pools() / kExtent + idle_for_graphs;
   if (room_ >= backing.on_host() || room_ + extents < backing.on_host() || !stalls_.are_possible()) return;

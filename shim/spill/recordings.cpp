@@ -4,6 +4,15 @@
 #include <ranges>
 
 namespace vramguard::spill {
+namespace {
+
+/// The entries of an index that have `key`, by rising id.
+template <class Key>
+auto ids_under(const std::set<std::pair<Key, uint64_t>>& index, Key key) {
+  return std::ranges::subrange(index.lower_bound({key, 0}), index.upper_bound({key, UINT64_MAX}));
+}
+
+}  // namespace
 
 // An array is often larger than its part in use, which is its start.
 void Recording::add(Space& whose, std::span<const vmm::Reach> reaches, float repeats) {
@@ -30,19 +39,27 @@ void Recordings::began(CUstream stream, bool is_into_graph) {
   const auto point = CapturePoint::of(driver_, stream);
   if (!point) return;
   if (!is_into_graph) {
-    forget(point->graph);  // A capture that failed leaves no graph to destroy.
-    captures_[point->id] = {stream, {std::make_shared<Recording>(point->graph, point->id), false}};
-    return;
+    forget(point->graph);  // A capture that failed leaves no graph to destroy, and a recapture starts afresh.
+    keep(point->id, {stream, {std::make_shared<Recording>(point->graph, point->id), false}});
+  } else if (const auto resumed = captures_.find(point->id); resumed != captures_.end()) {
+    keep(point->id, {stream, resumed->second.part});
+  } else if (const auto earlier = ids_under(by_stream_, stream); !earlier.empty()) {
+    keep(point->id, {stream, {captures_.at(std::prev(earlier.end())->second).part.whole, true}});
   }
-  if (const auto resumed = captures_.find(point->id); resumed != captures_.end()) {
-    resumed->second.stream = stream;
-    return;
-  }
-  for (const Origin& origin : captures_ | std::views::values | std::views::reverse) {
-    if (origin.stream != stream) continue;
-    captures_.emplace(point->id, Origin{stream, {origin.part.whole, true}});
-    return;
-  }
+}
+
+void Recordings::keep(uint64_t id, const Origin& origin) {
+  drop(id);
+  captures_.emplace(id, origin);
+  by_stream_.emplace(origin.stream, id);
+  by_graph_.emplace(origin.part.whole->graph, id);
+}
+
+void Recordings::drop(uint64_t id) {
+  const auto entry = captures_.extract(id);
+  if (entry.empty()) return;
+  by_stream_.erase({entry.mapped().stream, id});
+  by_graph_.erase({entry.mapped().part.whole->graph, id});
 }
 
 const Recordings::Part* Recordings::part_of(const CapturePoint& point) const {
@@ -60,9 +77,9 @@ bool Recordings::is_open(uint64_t capture_id, CUgraph& graph) const {
 }
 
 void Recordings::stream_ends(CUstream stream) {
-  for (Origin& origin : captures_ | std::views::values) {
-    if (origin.stream == stream) origin.stream = nullptr;
-  }
+  const auto ending = ids_under(by_stream_, stream);
+  for (const auto& entry : ending) captures_.at(entry.second).stream = nullptr;
+  by_stream_.erase(ending.begin(), ending.end());
 }
 
 GraphEnd Recordings::end_of(Recording& recording) const {
@@ -87,9 +104,8 @@ GraphEnd Recordings::end_of(Recording& recording) const {
 
 void Recordings::instantiated(CUgraphExec executable, CUgraph graph) {
   executables_.erase(executable);
-  for (const Origin& origin : captures_ | std::views::values) {
-    if (origin.part.whole->graph == graph) executables_[executable] = origin.part.whole;
-  }
+  if (const auto ids = ids_under(by_graph_, graph); !ids.empty())
+    executables_[executable] = captures_.at(ids.begin()->second).part.whole;
 }
 
 std::shared_ptr<Recording> Recordings::of(CUgraphExec executable) const {
@@ -98,7 +114,8 @@ std::shared_ptr<Recording> Recordings::of(CUgraphExec executable) const {
 }
 
 void Recordings::forget(CUgraph graph) {
-  std::erase_if(captures_, [&](const auto& entry) { return entry.second.part.whole->graph == graph; });
+  for (auto ids = ids_under(by_graph_, graph); !ids.empty(); ids = ids_under(by_graph_, graph))
+    drop(ids.begin()->second);
 }
 
 }  // namespace vramguard::spill

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "shim/spill/hold.hpp"
 #include "vmm/placement/history.hpp"
@@ -56,8 +57,14 @@ class Recordings {
     Part part;
   };
 
+  void keep(uint64_t id, const Origin& origin);
+  void drop(uint64_t id);
+
   const Driver& driver_;
   std::map<uint64_t, Origin> captures_;  // By id, which rises.
+  // The same ids, so that a program with thousands of graphs pays no scan for each.
+  std::set<std::pair<CUstream, uint64_t>> by_stream_;
+  std::set<std::pair<CUgraph, uint64_t>> by_graph_;
   std::map<CUgraphExec, std::shared_ptr<Recording>> executables_;
 };
 

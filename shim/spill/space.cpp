@@ -155,7 +155,19 @@ uint64_t Space::trim(Clock::duration age) {
   return drop_idle({0, static_cast<uint32_t>(backing.extents.size()), 0}, age);
 }
 
-void Space::trim(const Block& block) { drop_idle(extents_of(block.address - base_, block.taken), {}); }
+void Space::trim(const Block& block, uint64_t after_drain) {
+  const vmm::Reach reach = extents_of(block.address - base_, block.taken);
+  if (after_drain > stalls_.drains()) {
+    late_trims_.emplace(after_drain, reach);
+  } else {
+    drop_idle(reach, {});
+  }
+}
+
+void Space::trim_after_drain() {
+  while (!late_trims_.empty() && late_trims_.begin()->first <= stalls_.drains())
+    drop_idle(late_trims_.extract(late_trims_.begin()).mapped(), {});
+}
 
 uint64_t Space::drop_idle(const vmm::Reach& reach, Clock::duration age) {
   settle();
@@ -196,7 +208,7 @@ void Space::leave(CUcontext context) {
   heap_.settle([&](Hold& hold) {
     if (!hold.is_over(stalls_.drains()) && hold.fence != nullptr && hold.context == context) {
       hold.fence.reset();
-      hold.until_drain = stalls_.drains() + 1;
+      hold.until_drain = stalls_.request_drain();
     }
     return false;
   });

@@ -59,8 +59,9 @@ class Space {
   /// Gives back the extents that have held nothing for `age`. Returns the device memory that this frees.
   uint64_t trim(Clock::duration age = {});
 
-  /// Only those of one freed block.
-  void trim(const Block& block);
+  /// Only those of one freed block. If that drain is still to come, `trim_after_drain` does it then.
+  void trim(const Block& block, uint64_t after_drain);
+  void trim_after_drain();
 
   /// Destroys our events and streams in it.
   void leave(CUcontext context);
@@ -122,6 +123,7 @@ class Space {
   vmm::Heap<Hold> heap_;
   std::map<CUdeviceptr, Block> blocks_;
   std::vector<Block> kept_for_graphs_;  // Freed, but a graph's launches may still pass data through them.
+  std::map<uint64_t, vmm::Reach> late_trims_;  // By the drain that each waits for.
   size_t unsettled_ = 0;
   vmm::Placement placement_;
 

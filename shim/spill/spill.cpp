@@ -21,7 +21,12 @@ Spill::Spill(const Driver& driver, const Config& config, Accounts& accounts, Lim
       locator_(locator),
       host_(driver, config.settings, accounts),
       services_{driver, config, accounts, limit, host_},
-      stalls_(driver, captures),
+      linked_(accounts.surroundings.is_known_function),
+      stalls_(driver, captures,
+              [this] {
+                if (const auto function = linked_.find_unknown())
+                  stop_moves(*function, Hazard::unknown_and_linked);
+              }),
       arguments_(driver),
       recordings_(driver) {}
 
@@ -110,7 +115,11 @@ bool Spill::trim(CUdevice device) {
   Space* space = space_on(device);
   if (space == nullptr) return false;
   const AtWork at_work(*this, device);
-  return space->trim() > 0;
+  const size_t before = space->backing.on_device();
+  stalls_.poll_drain();
+  space->trim();
+  for (const auto& any : owned_) any->trim_after_drain();
+  return space->backing.on_device() < before;
 }
 
 // Between two tries other threads go on, since the device may be waiting for their work.
@@ -146,6 +155,16 @@ void Spill::before_capture(CUstream stream) {
   if (!is_under_pressure(device)) return;
   const AtWork at_work(*this, device, stream);
   space_on(device)->before_capture();
+}
+
+void Spill::stop_moves(std::string_view function, Hazard hazard) {
+  if (!stalls_.forbid()) return;
+  services_.config.log.warn(formatted(
+      "spill stops moving memory: the program {} {}, {}; what does not fit still goes to host memory, but "
+      "stays there",
+      hazard == Hazard::unknown_and_linked ? "is linked against" : "called", function,
+      hazard == Hazard::run_by_graphics ? "whose work a graphics API runs out of vramguard's sight"
+                                        : "which is newer than the CUDA 13.5 that this vramguard knows"));
 }
 
 std::optional<Error> Spill::with_host_room(CUdevice device, uint64_t bytes, FunctionRef<bool()> create) {

@@ -10,12 +10,20 @@
 #include "shim/ladder/request.hpp"
 #include "shim/spill/arguments.hpp"
 #include "shim/spill/kernel_costs.hpp"
+#include "shim/spill/linked_functions.hpp"
 #include "shim/spill/pool_books.hpp"
 #include "shim/spill/recordings.hpp"
 #include "shim/spill/space.hpp"
 #include "shim/thread_state.hpp"
 
 namespace vramguard::spill {
+
+/// Why a driver function makes moves unsafe.
+enum class Hazard : uint8_t {
+  unknown_and_called,
+  unknown_and_linked,  ///< Its calls cannot be seen.
+  run_by_graphics,
+};
 
 class Spill {
  public:
@@ -54,6 +62,10 @@ class Spill {
 
   void before_capture(CUstream stream);
 
+  /// For a call whose work a move could not hold back. From now on all memory stays where it is. Logs why
+  /// the first time, and returns once no move is under way.
+  void stop_moves(std::string_view function, Hazard hazard);
+
   /// Runs `create`, which makes and records host memory for the program's own VMM, if there is room.
   std::optional<Error> with_host_room(CUdevice device, uint64_t bytes, FunctionRef<bool()> create);
 
@@ -84,6 +96,9 @@ class Spill {
 
   /// Returns false for an address that `allocate_for_graph` did not give.
   bool free_for_graph(CUdeviceptr address);
+
+  /// A plain free cannot wait for the device during a capture. This gives its memory back once that is safe.
+  void finish_late_frees();
 
   /// The program has waited for the current context, which is when the driver's pools shrink too.
   void after_synchronize();
@@ -164,7 +179,7 @@ class Spill {
   Result<CUdeviceptr> allocate_in_order(Space& space, Block block, CUstream stream, Depth depth);
   std::shared_ptr<Hold> hold_after(CUstream stream);
   std::shared_ptr<Hold> hold_after_legacy_stream();
-  std::shared_ptr<Hold> hold_until_drain() const;
+  std::shared_ptr<Hold> hold_until_drain();
   bool wait_for_users(const Block& block, CUresult& status);
   CUresult release(Space& space, CUdeviceptr address, std::shared_ptr<Hold> hold);
   void shrink_as_pools_do(Space& space);
@@ -189,6 +204,7 @@ class Spill {
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Space>> owned_;
+  LinkedFunctions linked_;
   Stalls stalls_;
   Arguments arguments_;
   KernelCosts costs_;

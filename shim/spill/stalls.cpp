@@ -26,6 +26,8 @@ void Stalls::remove_context(CUcontext context) {
 
 void Stalls::leave(CUcontext context) {
   fences_.remove_if([&](const Fence& fence) { return fence.context == context; });
+  polled_fences_.clear();  // The context may live on, so they are all recorded again.
+  polled_drains_ = 0;
 }
 
 std::vector<CUcontext> Stalls::contexts() {
@@ -38,22 +40,45 @@ std::vector<CUcontext> Stalls::contexts() {
   return all;
 }
 
-bool Stalls::record_fences() {
+bool Stalls::record(Fences& fences) {
   return std::ranges::all_of(contexts(), [&](CUcontext context) {
     const InContext current(driver_, context);
-    if (fences_.emplace_back(driver_, context).event.record_all(context) == CUDA_SUCCESS) return true;
-    fences_.clear();
+    if (fences.emplace_back(driver_, context).event.record_all(context) == CUDA_SUCCESS) return true;
+    fences.clear();
     return false;
   });
 }
 
-bool Stalls::fences_have_passed() {
-  fences_.remove_if([](const Fence& fence) { return fence.event.has_passed(); });
-  return fences_.empty();
+bool Stalls::have_passed(Fences& fences) {
+  fences.remove_if([](const Fence& fence) { return fence.event.has_passed(); });
+  return fences.empty();
+}
+
+uint64_t Stalls::request_drain() {
+  is_drain_requested_.store(true);
+  return ++requested_drains_;
+}
+
+void Stalls::poll_drain() {
+  if (polled_drains_ <= drains_ && drains_ < requested_drains_) {
+    polled_fences_.clear();
+    const Gate::Closure closure(gate);  // Meanwhile no capture begins, and no context ends.
+    if (!closure.nobody_is_inside() || captures_.any() || !record(polled_fences_)) return;
+    polled_drains_ = requested_drains_;
+  }
+  if (have_passed(polled_fences_)) drains_ = std::max(drains_, polled_drains_);
+  is_drain_requested_.store(drains_ < requested_drains_);
 }
 
 bool Stalls::are_possible() {
-  return !captures_.any() && Clock::now() >= resting_until_ && fences_have_passed();
+  return !are_forbidden_.load() && !captures_.any() && Clock::now() >= resting_until_ && have_passed(fences_);
+}
+
+// A stall closes the gate before it reads the flag. So either it sees the flag, or the pass waits for it.
+bool Stalls::forbid() {
+  const bool is_first = !are_forbidden_.exchange(true);
+  const Gate::Pass pass(gate);
+  return is_first;
 }
 
 // A program whose kernels always wait for one another loses an ever smaller share of its time.
@@ -64,7 +89,9 @@ void Stalls::back_off() {
 
 bool Stalls::run(FunctionRef<void()> moves, Urgency urgency) {
   if (urgency == Urgency::last_resort ? captures_.any() : !are_possible()) return false;
+  before_stall_();
   const Gate::Closure closure(gate);
+  if (are_forbidden_.load()) return false;
   const Clock::time_point start = Clock::now();
   const auto patience = kPatience * (1 << std::min(given_up_, kMostDoublings));
   const auto in_time = [&](auto condition) {
@@ -73,12 +100,12 @@ bool Stalls::run(FunctionRef<void()> moves, Urgency urgency) {
     back_off();
     return false;
   };
-  if (!in_time([&] { return closure.nobody_is_inside(); }) || captures_.any() || !record_fences() ||
-      !in_time([&] { return fences_have_passed(); })) {
+  if (!in_time([&] { return closure.nobody_is_inside(); }) || captures_.any() || !record(fences_) ||
+      !in_time([&] { return have_passed(fences_); })) {
     return false;
   }
   given_up_ = 0;
-  ++drains_;
+  drains_ = requested_drains_;
   const Clock::time_point drained = Clock::now();
   moves();
   lost += Clock::now() - drained;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <vector>
@@ -23,16 +24,28 @@ enum class Urgency : uint8_t {
 /// queued in any context, on any device. Spill's lock guards it, but for the gate and the list of contexts.
 class Stalls {
  public:
-  Stalls(const Driver& driver, Captures& captures) : driver_(driver), captures_(captures) {}
+  /// `before_stall` is the last chance to forbid one.
+  Stalls(const Driver& driver, Captures& captures, std::function<void()> before_stall)
+      : driver_(driver), captures_(captures), before_stall_(std::move(before_stall)) {}
 
-  /// False during a capture, and for a while after giving up.
+  /// False during a capture, for a while after giving up, and once they are forbidden.
   bool are_possible();
+
+  /// Ends stalls for good, and returns once none is under way. It needs no lock. True the first time.
+  bool forbid();
 
   /// Runs `moves` once the devices have drained, unless that takes too long.
   bool run(FunctionRef<void()> moves, Urgency urgency = Urgency::for_speed);
 
-  /// Goes up each time that all earlier work is known to have ended.
+  /// `drains()` reaches the returned number once all the work that is queued now is known to have ended.
+  uint64_t request_drain();
   uint64_t drains() const { return drains_; }
+
+  /// Whether `poll_drain` has anything to do. It needs no lock.
+  bool is_drain_requested() const { return is_drain_requested_.load(std::memory_order_relaxed); }
+
+  /// Advances `drains()` without a stall, and without waiting for the device.
+  void poll_drain();
 
   /// In a row.
   int given_up() const { return given_up_; }
@@ -57,14 +70,24 @@ class Stalls {
     Event event;
   };
 
-  bool record_fences();
-  bool fences_have_passed();
+  using Fences = std::list<Fence>;
+
+  bool record(Fences& fences);
+  static bool have_passed(Fences& fences);
   void back_off();
 
   const Driver& driver_;
   Captures& captures_;
-  std::list<Fence> fences_;  // Left over only from a stall that was given up.
+  const std::function<void()> before_stall_;
+  Fences fences_;  // Left over only from a stall that was given up.
+  std::atomic<bool> are_forbidden_{false};
+
   uint64_t drains_ = 0;
+  uint64_t requested_drains_ = 0;
+  std::atomic<bool> is_drain_requested_{false};
+  Fences polled_fences_;
+  uint64_t polled_drains_ = 0;  // The requests that those fences follow.
+
   int given_up_ = 0;
   Clock::time_point resting_until_;
 

@@ -58,6 +58,7 @@ void Spill::record(Space& space, Space::Reaches reaches, CUstream stream) {
 }
 
 Space* Spill::space_to_place_in(CUstream stream) {
+  finish_late_frees();
   if (!captures_.any() && !any_is_under_pressure()) return nullptr;
   Space* space = space_on(locator_.device_of(stream));
   return space != nullptr && (space->is_under_pressure() || is_captured(stream)) ? space : nullptr;

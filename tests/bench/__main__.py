@@ -7,7 +7,7 @@ import statistics
 import tempfile
 import time
 
-from tests.bench import pager, render, spill, steps
+from tests.bench import graphs, pager, render, spill, steps
 from tests.support.launch import environment, run
 from tests.support.machine import gpu_is_present
 from tests.support.paths import PROGRAMS
@@ -56,6 +56,7 @@ def step(title, *workload, rounds=40):
 if __name__ == "__main__":
     start_up()
     side_table()
+    graphs.main()
     render.main()
     if gpu_is_present():
         print(run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", shim=False).stdout, end="")

@@ -63,6 +63,7 @@ def destroyed_pool():
     driver.call("cuMemPoolDestroy", pool)
     before = shim.usage().held
     driver.call("cuMemFreeAsync", address, None)
+    driver.call("cuCtxSynchronize")
     return before, shim.usage().held
 
 
@@ -119,6 +120,20 @@ def end_of_a_context(how):
 def test_a_context_takes_its_own_memory_with_it(either_driver):
     assert call(end_of_a_context, "destroy", sim=either_driver).value == [2, 0, 0, 0, 1, 1]
     assert call(end_of_a_context, "reset", sim=either_driver).value == [0, 0, 0, 0, 1, 1]
+
+
+def through_a_green_context():
+    driver.call("cuInit", 0)
+    green = driver.start_green()
+    kinds.plain(PIECE)
+    before = shim.usage().plain
+    driver.call("cuCtxSetCurrent", None)
+    driver.call("cuGreenCtxDestroy", green)
+    return before, shim.usage().plain
+
+
+def test_memory_ends_with_a_primary_context_that_only_a_green_one_held(either_driver):
+    assert call(through_a_green_context, sim=either_driver).value == [PIECE, 0]
 
 
 def across_devices():

@@ -1,7 +1,7 @@
 """A graph that does not fit, through Warp's own calls: the stand-in's, and on a GPU the real ones."""
 
 import random
-from ctypes import byref, c_size_t, c_void_p
+from ctypes import Structure, byref, c_int, c_size_t, c_uint64, c_void_p
 
 import pytest
 
@@ -139,17 +139,104 @@ def test_a_freed_survivor_does_not_hide_another_graphs():
     assert call(after_its_survivor_was_freed, sim="l4:1GiB").value == 1
 
 
-def on_two_devices():
-    driver.start()
+def graph_on_two_devices(first, second):
     with kinds.Capture() as graph:
-        graph.allocate(64 * MIB)
         pool = driver.output_of("cuDeviceGetDefaultMemPool", 1)
-        kinds.take("cuMemAllocFromPoolAsync", c_size_t(256 * MIB), pool, graph.stream)
-    return shim.stat("graph_footprint")
+        buffers = graph.allocate(first), kinds.take("cuMemAllocFromPoolAsync", c_size_t(second), pool, graph.stream)
+        for buffer in buffers:
+            driver.call("cuMemFreeAsync", buffer, graph.stream)
+    return graph.executable, graph.stream
 
 
-def test_no_device_is_charged_for_anothers_buffers():
-    assert call(on_two_devices, sim="l4:1GiB,l4:1GiB").value == 64 * MIB
+def reserves():
+    return [shim.usage(device).graph_reserved // MIB for device in (0, 1)]
+
+
+def short_on_the_second_device():
+    driver.start(1)
+    give_back = kinds.plain(896 * MIB)
+    driver.start(0)
+    graph = graph_on_two_devices(64 * MIB, 256 * MIB)
+    seen = [driver.cuda().cuGraphLaunch(*graph), reserves(), "out of memory on cuda:1" in shim.last_report()]
+    give_back()
+    return [*seen, driver.cuda().cuGraphLaunch(*graph), reserves()]
+
+
+@pytest.mark.parametrize("how", [{"sim": "l4:1GiB,l4:1GiB"}, {"sim": "l4,l4", "limit": "1GiB"}], ids=["full", "limit"])
+def test_a_graph_is_checked_on_each_of_its_devices(how):
+    assert call(short_on_the_second_device, **how).value == [2, [0, 0], True, 0, [64, 256]]
+
+
+def test_with_the_check_off_the_second_device_loses_memory():
+    seen = call(short_on_the_second_device, sim="l4:1GiB,l4:1GiB", env={"ALLOY_MPM_MEMORY_CHECK": "off"}).value
+    assert (seen[:2], seen[4]) == ([2, [64, 128]], [64, 384])
+
+
+def beside_what_can_give_way_on_both_devices(spills):
+    for device in (1, 0):
+        driver.start(device)
+        if spills:
+            kinds.plain(192 * MIB)
+            continue
+        pool = driver.output_of("cuDeviceGetDefaultMemPool", device)
+        driver.call("cuMemPoolSetAttribute", pool, 4, byref(driver.c_uint64(2**63)))
+        driver.call("cuMemFreeAsync", kinds.take("cuMemAllocAsync", c_size_t(192 * MIB), None), None)
+        driver.call("cuCtxSynchronize")
+    return driver.cuda().cuGraphLaunch(*graph_on_two_devices(128 * MIB, 160 * MIB)), reserves()
+
+
+@pytest.mark.parametrize("spill", ["off", "on"])
+def test_room_is_made_on_each_of_its_devices(spill):
+    seen = call(beside_what_can_give_way_on_both_devices, spill == "on", sim="l4:256MiB,l4:256MiB", spill=spill).value
+    assert seen == [0, [128, 160]]
+
+
+class Instantiation(Structure):
+    _fields_ = (("flags", c_uint64), ("stream", c_void_p), ("failed_node", c_void_p), ("result", c_int))
+
+
+def uploaded_by_its_instantiation():
+    driver.start()
+    stream, graph, executable = driver.output_of("cuStreamCreate", 1), c_void_p(), c_void_p()
+    driver.call("cuStreamBeginCapture_v2", stream, 0)
+    driver.call("cuMemFreeAsync", kinds.take("cuMemAllocAsync", c_size_t(256 * MIB), stream), stream)
+    driver.call("cuStreamEndCapture", stream, byref(graph))
+
+    def instantiate():
+        wish = Instantiation(2, stream)
+        status = driver.cuda().cuGraphInstantiateWithParams(byref(executable), graph, byref(wish))
+        return status, wish.flags, wish.result, bool(executable), shim.usage().graph_reserved // MIB
+
+    with Ballast(leave=128 * MIB):
+        refused = instantiate()
+    return refused, instantiate(), driver.cuda().cuGraphLaunch(executable, stream)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"sim": "l4:1GiB"}, {"sim": "l4", "limit": "1GiB"}, pytest.param({"limit": "1GiB"}, marks=pytest.mark.gpu)],
+    ids=["full", "limit", "real"],
+)
+def test_an_upload_by_instantiation_is_checked_too(how):
+    assert call(uploaded_by_its_instantiation, **how).value == [[2, 2, 1, False, 0], [0, 2, 0, True, 256], 0]
+
+
+def test_with_the_check_off_an_upload_by_instantiation_loses_memory():
+    refused, _, _ = call(uploaded_by_its_instantiation, sim="l4:1GiB", env={"ALLOY_MPM_MEMORY_CHECK": "off"}).value
+    assert refused == [2, 2, 1, False, 128]
+
+
+def largest_as_graphs_go():
+    driver.start()
+    graphs, seen = [kinds.capture(mib * MIB, None)[0] for mib in (64, 128, 32, 128)], []
+    for index in (1, 3, 2, 0):
+        driver.call("cuGraphExecDestroy", graphs[index])
+        seen.append(shim.stat("graph_footprint") // MIB)
+    return seen
+
+
+def test_the_largest_footprint_follows_the_live_graphs():
+    assert call(largest_as_graphs_go, sim="l4").value == [128, 64, 64, 0]
 
 
 def random_graph(draw, forks):

@@ -1,5 +1,6 @@
 """VRAMGUARD_LIMIT."""
 
+import contextlib
 import ctypes
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
@@ -175,3 +176,75 @@ def native_at_the_limit():
 def test_a_native_borrows_or_raises_at_the_limit():
     assert call(native_at_the_limit, sim="l4", limit=PIECE).value == ["NoneType", True, True]
     assert call(native_at_the_limit, sim="l4", limit=PIECE, loan=0).value == ["SparseMemoryError", True, False]
+
+
+def in_a_locality_domain(kind):
+    """Device 1, in its domain 1."""
+    driver.start()
+    take = {"virtual": kinds.virtual, "pool": kinds.own_pool}[kind]
+    location = kinds.LOCALITY_DOMAIN, 1 | 1 << 8
+    take(PIECE, location)
+    held, pinned = [shim.usage(device).held for device in (0, 1)], shim.usage().pinned
+    return kinds.fits(lambda size: take(size, location), 8 * PIECE), held, pinned
+
+
+@pytest.mark.parametrize("kind", ["virtual", "pool"])
+def test_a_locality_domain_is_its_devices_memory(kind):
+    assert call(in_a_locality_domain, kind, sim="l4,l4", limit=PIECE).value == [False, [0, PIECE], 0]
+    assert call(in_a_locality_domain, kind, sim="l4,l4").value == [True, [0, PIECE], 0]
+
+
+def at_a_location_of_the_future():
+    driver.start()
+    return kinds.fits(lambda size: kinds.virtual(size, (kinds.LOCALITY_DOMAIN + 1, 0)), 2 * PIECE)
+
+
+def test_an_unknown_location_is_not_taken_for_the_host():
+    assert not call(at_a_location_of_the_future, sim="l4", limit=PIECE).value
+    assert call(at_a_location_of_the_future, sim="l4").value
+
+
+def behind_destroyed_pools():
+    """Each pool keeps a whole step of its reserve for one small buffer."""
+    driver.start()
+    before, buffers = driver.free_bytes(), []
+    with contextlib.suppress(kinds.Full):
+        for _ in range(8):
+            pool = kinds.new_pool()
+            driver.call("cuMemPoolSetAttribute", pool, 4, byref(c_uint64(2**63)))
+            buffers.append(kinds.take("cuMemAllocFromPoolAsync", c_size_t(MIB), pool, None))
+            driver.call("cuMemPoolDestroy", pool)
+    seen = [len(buffers), shim.usage().held, before - driver.free_bytes()]
+    for address in buffers:
+        driver.call("cuMemFreeAsync", address, None)
+    return [*seen, kinds.fits(kinds.plain, 2 * PIECE), shim.usage().held]
+
+
+def test_all_that_a_destroyed_pool_keeps_counts(either_driver):
+    assert call(behind_destroyed_pools, sim=either_driver, limit=2 * PIECE).value == [4, 2 * PIECE, 2 * PIECE, True, 0]
+
+
+def after_the_current_pool_is_destroyed():
+    driver.start()
+    pool = kinds.new_pool()
+    driver.call("cuDeviceSetMemPool", 0, pool)
+    kinds.pooled(MIB)
+    driver.call("cuMemPoolDestroy", pool)
+    is_default = driver.output_of("cuDeviceGetMemPool", 0).value == driver.default_pool().value
+    return is_default, driver.cuda().cuMemPoolDestroy(driver.default_pool())
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_the_default_pool_takes_over_and_cannot_be_destroyed(either_driver, guarded):
+    assert call(after_the_current_pool_is_destroyed, sim=either_driver, shim=guarded).value == [True, 1]
+
+
+def on_the_second_card():
+    driver.start()
+    kinds.plain(PIECE)
+    return [nvml_figures(card)[0] for card in (0, 1)]
+
+
+def test_nvml_finds_the_limited_device_among_hidden_ones():
+    seen = call(on_the_second_card, sim="l4:1GiB,l4:2GiB", limit="50%", env={"CUDA_VISIBLE_DEVICES": "1"}).value
+    assert seen == [[512 * MIB, 512 * MIB], [1024 * MIB - PIECE, 1024 * MIB]]

@@ -29,6 +29,11 @@ def test_rule(program):
     check(PROGRAMS / program)
 
 
+def test_an_unknown_function_keeps_its_arguments_and_result():
+    done = run(PROGRAMS / "unknown_function", PROGRAMS / "libfuture_driver.so", sim="l4", spill="on")
+    assert (done.returncode, done.stderr.count("cuEchoArguments, which is newer")) == (0, 1), done.stderr
+
+
 def test_hooks_work_during_exit():
     assert check(PROGRAMS / "during_exit") == 3 * "allocated\n"
 

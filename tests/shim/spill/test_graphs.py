@@ -91,3 +91,19 @@ def passed_between_graphs_after_its_free():
 
 def test_captured_memory_keeps_its_data_for_as_long_as_its_graph_lives():
     assert call(passed_between_graphs_after_its_free, sim="l4", **TIGHT).value == [True, 64 * MIB, 0]
+
+
+def beside_a_large_graph_on_another_device():
+    driver.start(1)
+    memory_kinds.capture(192 * MIB, None)
+    driver.start(0)
+    buffers = several(3, settled=True)
+    executable, stream = memory_kinds.capture(128 * MIB, None)
+    driver.call("cuGraphLaunch", executable, stream)
+    driver.call("cuCtxSynchronize")
+    driver.call("cuGraphExecDestroy", executable)
+    return shim.stat("spilled_peak") > 0, once_gone(lambda: shim.stat("spilled_bytes")), all_right(buffers)
+
+
+def test_another_devices_graph_keeps_nothing_on_the_host():
+    assert call(beside_a_large_graph_on_another_device, sim="l4,l4", **TIGHT).value == [True, 0, True]

@@ -91,10 +91,10 @@ def copies_that_bypass_the_shim():
     return len(names), sorted(bypassing)
 
 
-def test_every_copy_and_fill_is_seen_with_spill_and_none_without(either_driver):
+def test_every_copy_and_fill_is_seen(either_driver):
     count, bypassing = call(copies_that_bypass_the_shim, sim=either_driver, spill="on").value
     assert (count > 5, bypassing) == (True, [])
-    assert "cuMemcpyAsync" in call(copies_that_bypass_the_shim, sim=either_driver).value[1]
+    assert "cuMemcpyAsync" in call(copies_that_bypass_the_shim, sim=either_driver, shim=False).value[1]
 
 
 def while_the_device_waits_for_another_thread(need):

@@ -1,0 +1,84 @@
+#include "shim/hooks/unknown_functions.hpp"
+
+#include <dlfcn.h>
+
+#include <exception>
+
+#include "common/process_local.hpp"
+#include "common/real_dlsym.hpp"
+#include "shim/hooks/hook_list.hpp"
+#include "shim/hooks/unknown_stubs.h"
+#include "shim/ladder/ladder.hpp"
+#include "shim/loader/driver_library.hpp"
+
+extern "C" void vramguard_unknown_stubs();
+
+namespace vramguard {
+namespace {
+
+constexpr std::string_view kUnhooked =
+#include "shim/hooks/unhooked.def"
+    ;
+
+struct Target {
+  void* function;
+  std::string name;
+};
+
+/// By the number of the stub that leads there.
+constinit std::array<Once<Target>, VRAMGUARD_STUB_COUNT> targets;
+
+bool is_listed_as_unhooked(std::string_view name) {
+  for (size_t at = kUnhooked.find(name); at != std::string_view::npos; at = kUnhooked.find(name, at + 1)) {
+    if (kUnhooked.substr(0, at).ends_with(' ') && kUnhooked.substr(at + name.size()).starts_with(' '))
+      return true;
+  }
+  return false;
+}
+
+void stop_moves_for(std::string_view name) noexcept {
+  try {
+    ladder().spill->stop_moves(name, spill::Hazard::unknown_and_called);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
+  }
+}
+
+}  // namespace
+
+bool is_known_function(std::string_view name) {
+  if (name.ends_with("_ptsz") || name.ends_with("_ptds"))
+    name.remove_suffix(std::string_view("_ptsz").size());
+  return is_hooked(name) || is_listed_as_unhooked(name);
+}
+
+void* stub_for_unknown(std::string_view name, void* function) noexcept {
+  try {
+    auto* stub = reinterpret_cast<char*>(&vramguard_unknown_stubs);
+    for (Once<Target>& target : targets) {
+      if (target.peek() == nullptr)
+        target.offer(std::make_unique<Target>(Target{function, std::string(name)}));
+      if (target.peek()->function == function) return stub;
+      stub += VRAMGUARD_STUB_BYTES;
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): as if no stub were left
+  }
+  stop_moves_for(name);  // Its calls cannot be seen, so any moment may be the first.
+  return function;
+}
+
+void* unknown_export(const char* name) noexcept {
+  if (known_driver_library() != nullptr && !config().settings.spill) return nullptr;
+  if (is_known_function(name) || find_driver_library() == nullptr || !config().settings.spill) return nullptr;
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  void* function = real_dlsym()(driver, name);
+  dlclose(driver);
+  return function;
+}
+
+}  // namespace vramguard
+
+extern "C" [[gnu::used]] void* vramguard_before_unknown_call(size_t stub) noexcept {
+  const auto& target = *vramguard::targets[stub].peek();
+  vramguard::stop_moves_for(target.name);
+  return target.function;
+}

@@ -1,0 +1,22 @@
+// Driver functions that are newer than the shim. Any of them may queue work or begin a capture where spill
+// cannot see it, so with spill on the program gets a stub in its place, whose first call stops moves.
+#pragma once
+
+#include <string_view>
+
+namespace vramguard {
+
+/// hooks.def and unhooked.def together have every function of this version's headers. `Spill::stop_moves`
+/// names it too.
+inline constexpr int kNewestKnownCuda = 13050;
+
+/// For an exported symbol, or a name as `cuGetProcAddress` takes it.
+bool is_known_function(std::string_view name);
+
+/// What to call in place of `function`, with any arguments. Spill must be on.
+void* stub_for_unknown(std::string_view name, void* function) noexcept;
+
+/// For a `dlsym` of `name`: the driver's own function if that needs a stub, or else null.
+void* unknown_export(const char* name) noexcept;
+
+}  // namespace vramguard
