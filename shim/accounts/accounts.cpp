@@ -52,12 +52,7 @@ void Accounts::note_spill(uint64_t spilled_bytes, uint64_t moved_bytes) {
 
 Held Accounts::held(CUdevice device) {
   Held held{table.tally(device)};
-  pools.with_pools(device, [&](auto known) {
-    const Reserve reserve = measure_pools(driver_, known);
-    held.pool_reserve = reserve.reserved;
-    // A destroyed pool can no longer be asked, but its buffers live until they are freed.
-    if (pools.any_was_destroyed()) held.pool_reserve += less_or_zero(held.tally[Kind::pool], reserve.used);
-  });
+  pools.with_pools(device, [&](auto known) { held.pool_reserve = measure_pools(driver_, known).reserved; });
   if (graphs.ever_had_any()) held.graph_reserve = measure_graphs(driver_, device).reserved;
   return held;
 }

@@ -31,6 +31,7 @@ struct Surroundings {
   bool is_simulated = false;
   void (*on_news_for_exit)() = [] {};
   void (*on_failure)() = [] {};
+  bool (*is_known_function)(std::string_view) = [](std::string_view) { return true; };
 };
 
 class Accounts {

@@ -179,15 +179,16 @@ void Ladder::record(const Descent& descent) {
   const Request& request = descent.request;
   const bool outlives_context =
       request.stream != nullptr || request.kind == Kind::vmm || descent.place == Place::loan;
-  const Allocation allocation{.address = *descent.address,
-                              .bytes = descent.bytes,
-                              .context = outlives_context ? nullptr : driver.current_context(),
-                              .site = descent.site,
-                              .device = descent.device,
-                              .kind = request.kind,
-                              .place = descent.place,
-                              .meter = this_thread.meter,
-                              .is_movable = descent.is_movable};
+  const Allocation allocation{
+      .address = *descent.address,
+      .bytes = descent.bytes,
+      .context = outlives_context ? nullptr : locator.owner_of(driver.current_context()),
+      .site = descent.site,
+      .device = descent.device,
+      .kind = request.kind,
+      .place = descent.place,
+      .meter = this_thread.meter,
+      .is_movable = descent.is_movable};
   if (request.kind == Kind::vmm) {
     accounts.virtual_memory.created(allocation, descent.claimed);
   } else if (request.kind == Kind::array) {

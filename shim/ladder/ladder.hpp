@@ -157,7 +157,7 @@ class Ladder {
 
   // graph_admission.cpp
   bool injects_failure(const Graphs::Graph& graph, CUstream stream);
-  Fit fit_graph(const Graphs::Graph& graph, CUgraphExec executable, CUstream stream);
+  Fit fit_graph(const Graphs::Graph& graph, CUstream stream);
   bool device_has_room_for(const Graphs::Graph& graph, CUstream stream);
   Fit fit_graph_under_ceilings(const Footprint& footprint, CUgraphExec executable, CUstream stream);
 

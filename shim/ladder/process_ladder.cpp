@@ -1,5 +1,6 @@
 #include "common/process_local.hpp"
 #include "shim/ending.hpp"
+#include "shim/hooks/unknown_functions.hpp"
 #include "shim/ladder/ladder.hpp"
 #include "shim/loader/driver_library.hpp"
 
@@ -10,7 +11,8 @@ struct ProcessLadder : Ladder {
   ProcessLadder() : ProcessLadder(*known_driver_library()) {}
   explicit ProcessLadder(const DriverLibrary& library)
       : Ladder(library.driver, config(),
-               {library.stacks, library.nvml, library.is_simulated, watch_exit, watch_exit_and_crashes}) {}
+               {library.stacks, library.nvml, library.is_simulated, watch_exit, watch_exit_and_crashes,
+                is_known_function}) {}
 };
 constinit ProcessLocal<ProcessLadder> instance;
 

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "shim/hooks/hook_list.hpp"
+#include "shim/hooks/unknown_functions.hpp"
 #include "shim/loader/driver_library.hpp"
 #include "shim/warp/attach.hpp"
 
@@ -47,10 +48,19 @@ bool comes_before_us(const void* caller) {
 /// `dlerror`.
 DlsymAnswer hide(const char* name) { return {real_dlsym()(RTLD_NEXT, name), nullptr}; }
 
+DlsymAnswer answer_unhooked(void* handle, const char* name, void* caller) {
+  void* function = name[0] == 'c' ? unknown_export(name) : nullptr;
+  if (function == nullptr) return forward();
+  // For a caller that comes after us, the next one is not ours to tell.
+  void* found = handle != RTLD_NEXT || comes_before_us(caller) ? real_dlsym()(handle, name) : nullptr;
+  if (found == nullptr && handle == RTLD_DEFAULT) found = find_near(caller, name);
+  return found == function ? answer(stub_for_unknown(name, function)) : forward();
+}
+
 }  // namespace
 
 DlsymAnswer answer_driver_lookup(void* handle, const char* name, void* caller) noexcept {
-  if (!is_hooked(name)) return forward();
+  if (!is_hooked(name)) return answer_unhooked(handle, name, caller);
   const Dlsym lookup = real_dlsym();
   if (handle == RTLD_NEXT) {
     return comes_before_us(caller) && lookup(RTLD_NEXT, name) == nullptr ? hide(name) : forward();

@@ -101,6 +101,10 @@ def test_an_unaudited_native_keeps_its_arguments_and_result(machine):
     assert re.fullmatch(r"[1-9]\d* 0\n", said)
 
 
+def test_an_unknown_driver_function_keeps_its_arguments_and_result(machine):
+    assert machine.check("unknown_function", "libfuture_driver.so", spill="on", log="off") == ""
+
+
 def test_it_works_with_64_kib_pages(aarch64):
     """As on GB10. The read-only slots are made writable a page at a time."""
     # A processor without SVE: with large pages, qemu 7.2 faults on its loads from the end of the loader's last page.
