@@ -82,8 +82,8 @@ Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device) {
 }
 
 void Lender::take_back(CUdeviceptr address, CUstream stream) {
-  if (stream == nullptr)
-    driver_.cuCtxSynchronize();  // In another context than the loan's, its fence still holds.
+  // In another context than the loan's, its fence still holds.
+  const bool is_unwaited = stream == nullptr && !captures_.while_none([&] { driver_.cuCtxSynchronize(); });
   {
     const std::scoped_lock lock(mutex_);
     const auto lent = lent_.find(address);
@@ -91,6 +91,7 @@ void Lender::take_back(CUdeviceptr address, CUstream stream) {
     Loan& loan = returned_.emplace_back(std::move(lent->second));
     lent_.erase(lent);
     ++returning_;
+    loan.awaits_all_streams = is_unwaited;
     if (stream != nullptr && std::ranges::count(loan.streams, stream) == 0) loan.streams.push_back(stream);
   }
   collect();
@@ -105,6 +106,14 @@ bool Lender::device_is_done_with(Loan& loan) {
   if (loan.block->context == nullptr) return true;
   const InContext current(driver_, loan.block->context);
   captures_.while_none([&] {
+    if (std::exchange(loan.awaits_all_streams, false)) {
+      auto all = std::make_shared<Event>(driver_);
+      if (all->record_all(loan.block->context) == CUDA_SUCCESS) {
+        loan.fences.push_back(std::move(all));
+      } else {
+        driver_.cuCtxSynchronize();  // The wait that the free still owes.
+      }
+    }
     std::erase_if(loan.streams, [&](CUstream stream) {
       auto recorded = fence(stream);
       if (recorded) loan.fences.push_back(recorded);
@@ -113,7 +122,7 @@ bool Lender::device_is_done_with(Loan& loan) {
     });
   });
   std::erase_if(loan.fences, [](const auto& fence) { return fence->has_passed(); });
-  if (!loan.streams.empty() || !loan.fences.empty()) return false;
+  if (loan.awaits_all_streams || !loan.streams.empty() || !loan.fences.empty()) return false;
   if (!loan.block->memory->is_pinned()) return true;
   // Releasing pinned memory synchronises the device, which no capture survives.
   return captures_.while_none([&] { loan.block.reset(); });

@@ -28,7 +28,8 @@ class Lender {
 
   bool could_lend(uint64_t bytes, CUdevice device);
 
-  /// A null stream is a plain free, which waits for the device as the driver's own does.
+  /// A null stream is a plain free, which waits for the device as the driver's own does, but never during a
+  /// capture.
   void take_back(CUdeviceptr address, CUstream stream);
 
   /// Releases the loans that the device is done with.
@@ -49,6 +50,7 @@ class Lender {
     std::shared_ptr<Block> block;
     std::vector<CUstream> streams;  // Still to be fenced.
     std::vector<std::shared_ptr<Event>> fences;
+    bool awaits_all_streams = false;  // Its plain free came during a capture, and could not wait.
   };
 
   Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device);

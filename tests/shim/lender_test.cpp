@@ -65,6 +65,27 @@ TEST_F(LenderTest, StaysOffTheLegacyStreamDuringACapture) {
   EXPECT_EQ(ladder.lender.bytes_on_loan(), 0);
 }
 
+TEST_F(LenderTest, APlainFreeDuringACaptureLeavesItAloneAndStillOutwaitsEveryStream) {
+  const CUdeviceptr signal = new_buffer();
+  const CUdeviceptr loan = borrow(kMiB, nullptr);
+  CUstream waiting = unordered_stream();
+  ASSERT_OK(cuStreamWaitValue32(waiting, signal, 1, 0));
+  ASSERT_OK(store(loan, 1, waiting));
+  ASSERT_OK(ladder.captures.begin(
+      stream, [&] { return cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED); }));
+  ladder.release(loan, nullptr);
+  CUgraph graph = nullptr;
+  EXPECT_OK(cuStreamEndCapture(stream, &graph));
+  cuGraphDestroy(graph);
+  ladder.captures.end(stream);
+  for (int i = 0; i < 5; ++i) ladder.lender.collect();
+  EXPECT_GT(ladder.lender.bytes_on_loan(), 0);
+  ASSERT_OK(cuStreamWriteValue32(unordered_stream(), signal, 1, 0));
+  EXPECT_OK(cuCtxSynchronize());
+  for (int i = 0; i < 5; ++i) ladder.lender.collect();
+  EXPECT_EQ(ladder.lender.bytes_on_loan(), 0);
+}
+
 TEST_F(LenderTest, WaitsForReturnsBeforeItRefuses) {
   const CUdeviceptr first = borrow(6 * kMiB, stream);
   EXPECT_EQ(borrow(6 * kMiB, stream), 0);
