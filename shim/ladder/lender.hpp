@@ -26,7 +26,8 @@ class Lender {
   /// The request's context must be current.
   Result<CUdeviceptr> lend(const Request& request, CUdevice device, DefaultCap cap);
 
-  /// A null stream is a plain free, which waits for the device as the driver's own does.
+  /// A null stream is a plain free, which waits for the device as the driver's own does, but never during a
+  /// capture.
   void take_back(CUdeviceptr address, CUstream stream);
 
   /// Releases the loans that the device is done with.
@@ -47,6 +48,7 @@ class Lender {
     std::shared_ptr<Block> block;
     std::vector<CUstream> streams;  // Still to be fenced.
     std::vector<std::shared_ptr<Event>> fences;
+    bool awaits_all_streams = false;  // Its plain free came during a capture, and could not wait.
   };
 
   Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device, DefaultCap cap);
