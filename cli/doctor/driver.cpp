@@ -8,7 +8,7 @@
 namespace vramguard::cli {
 namespace {
 
-using Stage = Trial::Outcome::Stage;
+using Stage = DeviceTrial::Outcome::Stage;
 
 // As `cuDriverGetVersion` counts.
 constexpr int kPagerVersion = 11'000;
@@ -57,7 +57,7 @@ Finding judge_memory(const Room& room) {
                          : "Without the host's figures, no floor is kept.")};
 }
 
-Finding judge_vmm(const Trial::Outcome& outcome) {
+Finding judge_vmm(const DeviceTrial::Outcome& outcome) {
   if (outcome.stage == Stage::worked) return {"vmm", Verdict::ok, outcome.detail};
   if (outcome.stage == Stage::full) return {"vmm", Verdict::warning, outcome.detail, kMakeRoom};
   return {
@@ -65,7 +65,7 @@ Finding judge_vmm(const Trial::Outcome& outcome) {
       "Spill and the pager library need it. Try a newer driver, or on a virtual GPU ask its administrator."};
 }
 
-Finding judge_host_located(const Trial::Outcome& outcome, bool has_pinned) {
+Finding judge_host_located(const DeviceTrial::Outcome& outcome, bool has_pinned) {
   if (outcome.stage == Stage::worked) return {"host-located", Verdict::ok, outcome.detail};
   if (outcome.stage == Stage::unusable) {
     return {"host-located", Verdict::warning, outcome.detail,
@@ -92,12 +92,12 @@ void examine_device(Machine& machine, CUdevice device, Report report) {
                    "nvidia-smi shows whether its compute mode keeps this process out."});
   }
   report(judge_memory(*room));
-  Trial trial(machine, device);
-  const Trial::Outcome on_device = trial.device_memory();
+  DeviceTrial trial(machine, device);
+  const DeviceTrial::Outcome on_device = trial.device_memory();
   report(judge_vmm(on_device));
   // After that the context may be lost, and would make the next trial fail for no fault of its own.
   if (room->integrated || on_device.stage == Stage::unusable) return;
-  const Trial::Outcome on_host = trial.host_located_memory();
+  const DeviceTrial::Outcome on_host = trial.host_located_memory();
   report(judge_host_located(on_host, trial.has_pinned_memory()));
 }
 

@@ -6,7 +6,7 @@
 namespace vramguard::cli {
 namespace {
 
-using enum Trial::Outcome::Stage;
+using enum DeviceTrial::Outcome::Stage;
 
 // One kernel, for a real driver and for the simulated one.
 constexpr const char* kPtx = R"(
@@ -26,7 +26,7 @@ constexpr sim::Image kSimulatedImage{.kernels = kSimulatedKernels};
 
 }  // namespace
 
-Trial::Trial(const Machine& machine, CUdevice device) : driver_(machine.driver), device_(device) {
+DeviceTrial::DeviceTrial(const Machine& machine, CUdevice device) : driver_(machine.driver), device_(device) {
   decltype(&cuModuleLoadData) load = nullptr;
   decltype(&cuModuleGetFunction) find = nullptr;
   bind_function<CUDA_ERROR_NOT_SUPPORTED>(load, machine.symbol("cuModuleLoadData"));
@@ -38,7 +38,7 @@ Trial::Trial(const Machine& machine, CUdevice device) : driver_(machine.driver),
     kernel_ = nullptr;
 }
 
-Trial::Outcome Trial::use(CUdeviceptr address) const {
+DeviceTrial::Outcome DeviceTrial::use(CUdeviceptr address) const {
   constexpr uint32_t kMark = 0x5a17c0de;
   constexpr size_t kWords = MappedHost::kGranularity / sizeof kMark;
   CUdeviceptr last = address + (kWords - 1) * sizeof kMark;
@@ -56,7 +56,7 @@ Trial::Outcome Trial::use(CUdeviceptr address) const {
                       : "it was filled and read, though the driver loads no PTX to try a kernel"};
 }
 
-Trial::Outcome Trial::device_memory() const {
+DeviceTrial::Outcome DeviceTrial::device_memory() const {
   if (driver_.attribute(device_, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) == 0)
     return {unsupported, "the driver reports none"};
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -78,7 +78,7 @@ Trial::Outcome Trial::device_memory() const {
   return use(address);
 }
 
-Trial::Outcome Trial::host_located_memory() {
+DeviceTrial::Outcome DeviceTrial::host_located_memory() {
   constexpr size_t kBytes = MappedHost::kGranularity;
   host_ = MappedHost::create(driver_, device_, kBytes);
   if (driver_.attribute(device_, CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) == 0)

@@ -8,9 +8,9 @@ namespace vramguard::cli {
 /// Really uses each kind of memory, since a driver can report one that it then refuses, or that kernels
 /// cannot reach. The device's context must be current. It is for a process that ends soon, and leaves its
 /// mappings to that.
-class Trial {
+class DeviceTrial {
  public:
-  Trial(const Machine& machine, CUdevice device);
+  DeviceTrial(const Machine& machine, CUdevice device);
 
   struct Outcome {
     enum class Stage : uint8_t { worked, unsupported, full, refused, unusable };
