@@ -18,10 +18,6 @@ struct Frame {
   std::string describe() const;
 };
 
-/// The innermost line of Python that the user wrote, or failing that the one nearest to it. Null without
-/// Python.
-const Frame* users_frame(std::span<const Frame> stack);
-
 /// Names a stack in every run of the same program, wherever it is installed or loaded. Never zero.
 uint64_t site_id(std::span<const Frame> stack);
 

@@ -68,6 +68,13 @@ bool NativeStack::is_current(Caller caller) const {
          std::ranges::all_of(slots_, [](const Slot& slot) { return word_at(slot.place) == slot.word; });
 }
 
+uint64_t NativeStack::first_difference(Caller caller) const {
+  if (caller.address != caller_.address || caller.stack_pointer != caller_.stack_pointer) return 0;
+  const auto slot =
+      std::ranges::find_if(slots_, [](const Slot& one) { return word_at(one.place) != one.word; });
+  return slot != slots_.end() ? mix(reinterpret_cast<uintptr_t>(slot->place), word_at(slot->place)) : 0;
+}
+
 const Library& NativeStack::owner() const {
   const auto outside = std::ranges::find(libraries_, false, &Library::is_cuda_runtime);
   return outside != libraries_.end() ? **outside : *libraries_.front();

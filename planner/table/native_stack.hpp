@@ -33,6 +33,12 @@ class NativeStack {
 
   bool is_current(Caller caller) const;
 
+  /// For a stack that is not current: a hash of where the current one first parts from it, and of the return
+  /// address that it has there.
+  uint64_t first_difference(Caller caller) const;
+
+  size_t depth() const { return libraries_.size(); }
+
   /// What `is_current` reads beside this object, for a prefetch.
   const void* words() const { return slots_.data(); }
 

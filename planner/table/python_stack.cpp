@@ -26,13 +26,20 @@ constexpr int kNone = -1;
 constexpr int kTypeOfObject = 8;
 constexpr size_t kMostFrames = 128;
 
-constexpr std::array<PythonStack::Layout, 5> kLayouts{{
+constexpr std::array<PythonStack::Layout, 6> kLayouts{{
     {"3.10.", kNone, 24, 24, 32, 96, kNone, 0, kNone, 104, 112, 40},
     {"3.11.", 56, 8, 48, 32, 56, kNone, 0, 184, 112, 120, 72},
     {"3.12.", 56, 0, 8, 0, 56, 70, 3, 192, 112, 120, 68},
     {"3.13.", kNone, 72, 8, 0, 56, 70, 3, 200, 112, 120, 68},
     {"3.14.", kNone, 72, 8, 0, 56, 74, 3, 208, 112, 120, 68},
+    {"3.15.", kNone, 72, 8, 0, 56, 74, 3, 208, 112, 120, 68},
 }};
+
+const PythonStack::Layout* layout_of(std::string_view version) {
+  const auto* known =
+      std::ranges::find_if(kLayouts, [&](const auto& one) { return version.starts_with(one.version); });
+  return known != kLayouts.end() ? known : nullptr;
+}
 
 template <class T = const void*>
 T field(const void* object, int offset) {
@@ -59,20 +66,26 @@ PythonStack::PythonStack() {
     return pointer != nullptr;
   };
   const char* (*version_of)() = nullptr;
-  const void* other_layout = nullptr;  // Free-threaded and reference-tracing builds have larger objects.
-  if (bind(version_of, "Py_GetVersion") && bind(code_type_, "PyCode_Type") &&
-      bind(string_type_, "PyUnicode_Type") && bind(is_initialized_, "Py_IsInitialized") &&
-      bind(this_thread_, "PyGILState_GetThisThreadState") && bind(line_at_, "PyCode_Addr2Line") &&
-      bind(length_of_, "PyUnicode_GetLength") && bind(letter_at_, "PyUnicode_ReadChar") &&
-      !bind(other_layout, "_Py_DecRefShared") && !bind(other_layout, "PyModule_Create2TraceRefs")) {
+  if (bind(version_of, "Py_GetVersion")) {
     const std::string_view version = version_of();
-    const auto* known =
-        std::ranges::find_if(kLayouts, [&](const Layout& one) { return version.starts_with(one.version); });
-    if (known != kLayouts.end()) layout_ = known;
-    interpreter_ = &library_of(reinterpret_cast<const void*>(line_at_));
+    const void* mark = nullptr;  // Free-threaded and reference-tracing builds have larger objects.
+    const std::string_view build = bind(mark, "_Py_DecRefShared")            ? " (free-threaded)"
+                                   : bind(mark, "PyModule_Create2TraceRefs") ? " (reference-tracing)"
+                                                                             : "";
+    if (build.empty() && bind(code_type_, "PyCode_Type") && bind(string_type_, "PyUnicode_Type") &&
+        bind(is_initialized_, "Py_IsInitialized") && bind(this_thread_, "PyGILState_GetThisThreadState") &&
+        bind(line_at_, "PyCode_Addr2Line") && bind(length_of_, "PyUnicode_GetLength") &&
+        bind(letter_at_, "PyUnicode_ReadChar")) {
+      layout_ = layout_of(version);
+      interpreter_ = &library_of(reinterpret_cast<const void*>(line_at_));
+    }
+    if (layout_ == nullptr)
+      unread_.append("Python ").append(version.substr(0, version.find(' '))).append(build);
   }
   dlerror();  // Any failure is ours, and the program must not find it.
 }
+
+bool PythonStack::knows(std::string_view version) { return layout_of(version) != nullptr; }
 
 template <class Visit>
 void PythonStack::walk(Visit visit) const {

@@ -3,6 +3,8 @@
 //
 // The file is mapped into the process that writes it, so it is whole whenever that process dies. A block is
 // complete before `used` covers it. Blocks name earlier ones by their offset in the file; zero is none.
+// The word after the last block is not zero, so that a reader can tell a page that was lost from an empty
+// one. Records without a `RunBlock` lack that word.
 #pragma once
 
 #include <array>
@@ -57,7 +59,7 @@ struct Header {
 };
 
 // NOLINTNEXTLINE(performance-enum-size)
-enum class BlockType : uint32_t { text = 1, frame = 2, site = 3, crash = 4, process = 5, track = 6 };
+enum class BlockType : uint32_t { text = 1, frame = 2, site = 3, crash = 4, process = 5, track = 6, run = 7 };
 
 /// A reader skips the types that it does not know.
 struct BlockStart {
@@ -73,6 +75,24 @@ struct FrameBlock {
 
 struct CrashBlock {
   Counter signal;  ///< Zero until the shim sees the process crash.
+};
+
+/// The run that the process belongs to.
+struct RunBlock {
+  uint64_t id;
+  uint64_t started_unix_ms;
+  uint64_t later_run_unix_ms;  ///< When a later run began that was to replace this record. Zero if none has.
+  uint32_t unread_python;      ///< A text: the process's Python, if its frames cannot be read.
+  uint32_t unused;
+};
+
+/// The first two blocks have fixed places, so that a writer can tell whose record is in its way.
+struct FileStart {
+  Header header;
+  BlockStart crash_start;
+  CrashBlock crash;
+  BlockStart run_start;
+  RunBlock run;
 };
 
 /// `VRAMGUARD_LIMIT` on each device. Zero is none.
@@ -108,7 +128,7 @@ struct SiteBlock {
   int32_t device;
   Kind kind;
   Place place;
-  uint16_t unused;
+  ThreadRole thread;
   Counter first_request;  ///< As `VRAMGUARD_FAIL_AT` counts. Zero where it numbers none.
   Counter requests;       ///< Of a graph: its uploads and launches.
   Counter failures;
@@ -119,7 +139,7 @@ struct SiteBlock {
 };
 
 static_assert(sizeof(Header) == 8280 && sizeof(FrameBlock) == 16 && sizeof(SiteBlock) == 80 &&
-                  sizeof(ProcessBlock) == 536 && sizeof(TrackBlock) == 48,
+                  sizeof(ProcessBlock) == 536 && sizeof(TrackBlock) == 48 && sizeof(RunBlock) == 32,
               "stored records must stay readable: change kVersion, and teach the reader both");
 
 }  // namespace vramguard::record

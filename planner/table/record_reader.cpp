@@ -1,6 +1,8 @@
 #include "planner/table/record_reader.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,6 +11,8 @@
 #include "common/descriptor.hpp"
 #include "common/sizes.hpp"
 #include "common/text.hpp"
+#include "planner/table/naming.hpp"
+#include "planner/table/secrets.hpp"
 
 namespace vramguard::record {
 namespace {
@@ -19,8 +23,7 @@ void take(T& value, std::string_view& bytes) {
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&value), sizeof value));
 }
 
-Result<std::string> read_start(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+Result<std::string> read_start(const Descriptor& file, const std::string& path) {
   std::string content(kBlockBytes + sizeof(TimelineHeader), '\0');
   size_t size = 0;
   ssize_t got = file.get();
@@ -32,23 +35,73 @@ Result<std::string> read_start(const std::string& path) {
   return content;
 }
 
+/// A writer holds a lock for as long as it lives.
+std::optional<bool> has_writer(const Descriptor& file) {
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  if (flock(file.get(), LOCK_SH | LOCK_NB) != 0)
+    return errno == EWOULDBLOCK ? std::optional(true) : std::nullopt;
+  flock(file.get(), LOCK_UN);
+  return false;
+}
+
+bool is_all_zeros(std::string_view bytes) {
+  return !bytes.empty() && bytes.find_first_not_of('\0') == std::string_view::npos;
+}
+
+/// Up to the first page among the blocks that is all zeros, as one is that never reached the disk.
+std::string_view before_lost_page(std::string_view content, uint64_t used) {
+  constexpr size_t kPage = 4 * kKiB;
+  const size_t end = std::min<uint64_t>(used, content.size());
+  for (size_t page = sizeof(Header) / kPage * kPage; page + kPage <= end; page += kPage) {
+    if (is_all_zeros(content.substr(page, kPage))) return content.substr(0, page);
+  }
+  return content;
+}
+
+/// Cuts each report to its text. Returns false if the latest has lost any.
+bool check_failures(Run& run) {
+  const Failure* latest = run.latest_failure();
+  const uint32_t declared = latest != nullptr ? latest->report_bytes : 0;
+  for (Failure& failure : run.header.latest) {
+    failure.report_bytes = static_cast<uint32_t>(
+        strnlen(failure.report.data(), std::min<size_t>(failure.report_bytes, failure.report.size())));
+  }
+  return latest == nullptr || (latest->unix_ms != 0 && latest->report_bytes == declared);
+}
+
 class Blocks {
  public:
   explicit Blocks(Run& run) : run_(run) {}
 
+  /// Returns whether all up to `used` are there, and make sense.
+  bool add_all(std::string_view content, uint64_t used) {
+    size_t offset = sizeof(Header);
+    while (offset < used && offset + sizeof(BlockStart) <= content.size()) {
+      BlockStart start{};  // NOLINT(bugprone-invalid-enum-default-initialization): read over at once
+      std::string_view bytes = content.substr(offset);
+      take(start, bytes);
+      if (start.bytes == 0 || start.bytes > bytes.size()) break;
+      if (!add(static_cast<uint32_t>(offset), start.type, bytes.substr(0, start.bytes))) break;
+      offset += sizeof start + round_up(start.bytes, 8);
+    }
+    return offset == used && offset <= content.size();
+  }
+
+  std::string text(uint32_t offset) { return std::string(texts_[offset]); }
+
+ private:
   /// Returns false if the block makes no sense.
   bool add(uint32_t offset, BlockType type, std::string_view bytes) {
     if (type == BlockType::text) texts_[offset] = bytes;
     if (type == BlockType::frame) take(frames_[offset], bytes);
     if (type == BlockType::crash) take(run_.crash, bytes);
     if (type == BlockType::process) take(run_.process, bytes);
+    if (type == BlockType::run) take(run_.run, bytes);
     if (type == BlockType::track) return add_track(bytes);
     return type != BlockType::site || add_site(offset, bytes);
   }
 
-  std::string text(uint32_t offset) { return std::string(texts_[offset]); }
-
- private:
   bool add_track(std::string_view bytes) {
     TrackBlock track{};
     take(track, bytes);
@@ -76,6 +129,7 @@ class Blocks {
       // Texts are stored once, so a small damaged file could otherwise unfold to fill the memory.
       unfolded_ += site.stack.back().file.size() + site.stack.back().function.size();
     }
+    site.holder = holder_of(site.library_name, site.stack);
     run_.sites.push_back(std::move(site));
     return unfolded_ < 256 * kMiB;
   }
@@ -109,8 +163,18 @@ const Failure* Run::latest_failure() const {
   return header.failures.value != 0 ? &header.latest.at(header.failures.value % 2) : nullptr;
 }
 
+uint64_t run_id_of(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  FileStart start{};  // NOLINT(bugprone-invalid-enum-default-initialization): read over at once
+  const bool is_record = pread(file.get(), &start, sizeof start, 0) > 0 && start.header.magic == kMagic;
+  return is_record && start.run_start.type == BlockType::run ? start.run.id : 0;
+}
+
 Result<Run> read(const std::string& path) {
-  const auto content = read_start(path);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // Asked first, so that a process which exits meanwhile is not taken for one that was killed.
+  const std::optional<bool> is_being_written = file.get() >= 0 ? has_writer(file) : std::nullopt;
+  const auto content = read_start(file, path);
   if (!content) return content.error();
   Run run;
   std::string_view bytes = *content;
@@ -122,31 +186,26 @@ Result<Run> read(const std::string& path) {
     return Error{"'" + printable(path) + "' is a record of format " + std::to_string(run.header.version) +
                  ", and this vramguard reads up to " + std::to_string(kVersion)};
   }
-  for (Failure& failure : run.header.latest) {
-    failure.report_bytes = static_cast<uint32_t>(
-        strnlen(failure.report.data(), std::min<size_t>(failure.report_bytes, failure.report.size())));
-  }
+  const bool has_report = check_failures(run);
+  run.is_being_written = is_being_written;
+  run.run.started_unix_ms = run.header.started_unix_ms;
 
   Blocks blocks(run);
-  size_t offset = sizeof(Header);
-  while (offset < run.header.used.value && offset + sizeof(BlockStart) <= content->size()) {
-    BlockStart start{};  // NOLINT(bugprone-invalid-enum-default-initialization): read over at once
-    bytes = std::string_view(*content).substr(offset);
-    take(start, bytes);
-    if (start.bytes == 0 || start.bytes > bytes.size()) break;
-    if (!blocks.add(static_cast<uint32_t>(offset), start.type, bytes.substr(0, start.bytes))) break;
-    offset += sizeof start + round_up(start.bytes, 8);
-  }
-  run.is_cut = offset != run.header.used.value || content->size() < offset;
+  const uint64_t used = run.header.used.value;
+  run.is_cut = !blocks.add_all(before_lost_page(*content, used), used) || !has_report;
+  const bool has_end_marks = run.run.id != 0;
+  if (has_end_marks && !run.is_cut)
+    run.is_cut = is_all_zeros(std::string_view(*content).substr(used, sizeof(BlockStart)));
 
   if (const size_t start = run.process.timeline; start != 0) {
-    run.history =
-        History::read(path, start, std::string_view(*content).substr(std::min(start, content->size())));
-    run.is_cut = run.is_cut || !run.history || run.history->is_cut;
+    run.history = History::read(
+        path, start, std::string_view(*content).substr(std::min(start, content->size())), has_end_marks);
+    run.is_cut = run.is_cut || !run.history || run.history->is_cut || run.history->has_lost_intervals;
   }
 
   run.host = blocks.text(run.process.host);
-  run.command = split_words(blocks.text(run.header.command));
+  run.unread_python = blocks.text(run.run.unread_python);
+  run.command = mask_secrets(split_words(blocks.text(run.header.command)));
   return run;
 }
 

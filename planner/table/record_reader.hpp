@@ -14,6 +14,7 @@ struct Site : SiteBlock {
   std::string library_name;
   std::string native_name;
   std::vector<Frame> stack;
+  std::string holder;   ///< As `holder_of` names it.
   uint32_t offset = 0;  ///< By which events name it.
   TrackBlock track{};   ///< Zeroed if it has none.
 
@@ -28,11 +29,14 @@ struct Run {
   Header header{};
   CrashBlock crash{};
   ProcessBlock process{};
+  RunBlock run{};             ///< A record that names no run has the id zero, and its process's start.
+  std::string unread_python;  ///< Its Python, if the frames of that could not be read.
   std::string host;
-  std::vector<std::string> command;
+  std::vector<std::string> command;  ///< With its secrets masked.
   std::vector<Site> sites;
   std::optional<History> history;
-  bool is_cut = false;  ///< The file ends early or is damaged, and this is what came before.
+  bool is_cut = false;                   ///< The file ends early or is damaged, and this is what came before.
+  std::optional<bool> is_being_written;  ///< Nothing where the file has no locks, as a pipe.
 
   std::optional<int> exit_status() const;
 
@@ -45,6 +49,9 @@ struct Run {
   /// Null if there was none.
   const Failure* latest_failure() const;
 };
+
+/// The id of the run whose record this is. Zero if it names none, or is no record.
+uint64_t run_id_of(const std::string& path);
 
 /// Also while its process is running. Refuses a foreign or a newer file.
 Result<Run> read(const std::string& path);

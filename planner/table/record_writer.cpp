@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstring>
 
 #include "common/sizes.hpp"
@@ -15,6 +14,7 @@ namespace vramguard::record {
 namespace {
 
 constexpr size_t kLongestText = 8 * kKiB;
+constexpr uint64_t kEndMark = UINT64_MAX;
 
 template <class T>
 std::string_view bytes_of(const T& value) {
@@ -23,31 +23,26 @@ std::string_view bytes_of(const T& value) {
 
 }  // namespace
 
-uint64_t unix_ms() {
-  using namespace std::chrono;
-  return static_cast<uint64_t>(duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count());
-}
-
-void Writer::open_file(const Options& options, const Log& log) {
-  std::string path = options.path;
+void Writer::open_file(const Options& options, const RunIdentity& run, const Log& log) {
   const size_t bytes = kBlockBytes + Timeline::bytes_for(options.events);
-  const auto mapped = map_file(path, bytes);
+  const auto mapped = map_file(options.path, bytes, run);
   if (!mapped) {
-    log.warn("cannot write the record '" + printable(path) + "': " + mapped.error().message);
+    log.warn("cannot write the record '" + printable(options.path) + "': " + mapped.error().message);
     return;
   }
-  if (path != options.path) {
-    log.warn("'" + printable(options.path) + "' is in use, or is not a record; writing '" + printable(path) +
-             "'");
+  if (mapped->why_elsewhere != nullptr) {
+    log.warn("'" + printable(options.path) + "' " + mapped->why_elsewhere + "; writing '" +
+             printable(mapped->path) + "'");
   }
-  memory_ = *mapped;
+  memory_ = mapped->memory;
   bytes_ = bytes;
-  path_ = path;
+  path_ = mapped->path;
   timeline_.emplace(at(kBlockBytes), options.events);
 }
 
 Writer::Writer(const Options& options, const Log& log) {
-  if (!options.path.empty()) open_file(options, log);
+  const RunIdentity run = this_run();
+  if (!options.path.empty() && options.path != "/dev/null") open_file(options, run, log);
   if (memory_ == nullptr)
     memory_ = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory_ == MAP_FAILED) throw std::bad_alloc();
@@ -59,7 +54,12 @@ Writer::Writer(const Options& options, const Log& log) {
   header().started_unix_ms = unix_ms();
   header().used.set(sizeof(Header));
   crash_ = block_at<CrashBlock>(append(BlockType::crash, bytes_of(CrashBlock{})));
-  header().command = text(read_file("/proc/self/cmdline").value_or(""));
+  auto* run_block =
+      block_at<RunBlock>(append(BlockType::run, bytes_of(RunBlock{run.id, run.started_unix_ms})));
+  run_block->unread_python = text(options.unread_python);
+  std::string command;
+  for (const std::string& word : own_command()) command.append(word).push_back('\0');
+  header().command = text(command);
   utsname system{};
   uname(&system);
   const ProcessBlock process{.rank = options.rank,
@@ -76,10 +76,11 @@ bool Writer::has_room_for_stacks() const { return header().used.get() < kBlockBy
 uint32_t Writer::append(BlockType type, std::string_view bytes) {
   const size_t offset = header().used.get();
   const size_t end = offset + sizeof(BlockStart) + round_up(bytes.size(), 8);
-  if (end > kBlockBytes) return 0;
+  if (end + sizeof kEndMark > kBlockBytes) return 0;
   const BlockStart start{type, static_cast<uint32_t>(bytes.size())};
   std::memcpy(at(offset), &start, sizeof start);
   bytes.copy(at(offset + sizeof start), bytes.size());
+  std::memcpy(at(end), &kEndMark, sizeof kEndMark);
   header().used.set(end);
   return static_cast<uint32_t>(offset);
 }
@@ -100,15 +101,15 @@ uint32_t Writer::frame(const Frame& value) {
   return entry->second;
 }
 
-uint32_t Writer::column_of(const SiteBlock& site) {
+uint32_t Writer::column_of(const SiteBlock& site, std::string_view holder) {
   if (site.place == Place::host) return kPinned;
   const auto next = static_cast<uint32_t>(kFirstOwner + owners_.size());
-  const uint32_t column = owners_.try_emplace({site.library, site.native, site.kind}, next).first->second;
+  const uint32_t column = owners_.try_emplace({text(holder), site.native, site.kind}, next).first->second;
   return column < kColumns ? column : uint32_t{kOtherOwners};
 }
 
 Writer::SiteBlocks Writer::add_site(SiteBlock site, std::string_view library, std::string_view native,
-                                    std::span<const Frame> stack) {
+                                    std::string_view holder, std::span<const Frame> stack) {
   const std::scoped_lock lock(mutex_);
   site.library = text(library);
   site.native = text(native);
@@ -116,7 +117,7 @@ Writer::SiteBlocks Writer::add_site(SiteBlock site, std::string_view library, st
   for (const Frame& one : stack) bytes += bytes_of(frame(one));
   const uint32_t offset = append(BlockType::site, bytes);
   if (offset == 0 || (!timeline_ && site.kind != Kind::graph)) return {block_at<SiteBlock>(offset)};
-  const TrackBlock track{.site = offset, .column = column_of(site)};
+  const TrackBlock track{.site = offset, .column = column_of(site, holder)};
   return {block_at<SiteBlock>(offset), block_at<TrackBlock>(append(BlockType::track, bytes_of(track)))};
 }
 
@@ -131,6 +132,7 @@ std::string Writer::snapshot(FunctionRef<void(FunctionRef<void()>)> while_still)
     }
     if (timeline_) timeline_->copy_to(bytes);
   });
+  if (!timeline_) bytes += bytes_of(kEndMark);
   ProcessBlock process = *block_at<ProcessBlock>(process_);
   process.timeline = timeline_ ? static_cast<uint32_t>(used) : 0;
   process.is_snapshot = 1;

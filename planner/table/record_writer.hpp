@@ -10,11 +10,10 @@
 #include "common/function_ref.hpp"
 #include "common/log.hpp"
 #include "planner/table/frame.hpp"
+#include "planner/table/this_run.hpp"
 #include "planner/table/timeline.hpp"
 
 namespace vramguard::record {
-
-uint64_t unix_ms();
 
 /// Fills a record. Safe to use from any thread; a forked child must make its own.
 class Writer {
@@ -24,6 +23,7 @@ class Writer {
     uint64_t events = 0;  ///< How many of the latest are kept.
     uint64_t rank = 0;
     Limits limits = {};
+    std::string unread_python = {};
   };
 
   /// Both are null when the record is full, and the track also when there is no timeline.
@@ -32,7 +32,8 @@ class Writer {
     TrackBlock* track = nullptr;
   };
 
-  /// With no path, or with a warning if it cannot be written, the record lives in memory and has no timeline.
+  /// With no path or `/dev/null`, or with a warning if it cannot be written, the record lives in memory and
+  /// has no timeline.
   Writer(const Options& options, const Log& log);
   ~Writer();
   Writer(const Writer&) = delete;
@@ -52,7 +53,7 @@ class Writer {
   std::string snapshot(FunctionRef<void(FunctionRef<void()>)> while_still);
 
   SiteBlocks add_site(SiteBlock site, std::string_view library, std::string_view native,
-                      std::span<const Frame> stack);
+                      std::string_view holder, std::span<const Frame> stack);
 
   /// The report is cut to fit.
   void add_failure(Failure failure, std::string_view report);
@@ -72,8 +73,8 @@ class Writer {
   Block* block_at(uint32_t offset) const {
     return offset != 0 ? reinterpret_cast<Block*>(at(offset + sizeof(BlockStart))) : nullptr;
   }
-  void open_file(const Options& options, const Log& log);
-  uint32_t column_of(const SiteBlock& site);
+  void open_file(const Options& options, const RunIdentity& run, const Log& log);
+  uint32_t column_of(const SiteBlock& site, std::string_view holder);
   uint32_t text(std::string_view value);
   uint32_t frame(const Frame& value);
 

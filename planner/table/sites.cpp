@@ -1,15 +1,20 @@
 #include "planner/table/sites.hpp"
 
+#include <sys/prctl.h>
+
+#include <array>
 #include <optional>
 
 #include "common/hash.hpp"
 #include "common/site_name.hpp"
-#include "common/text.hpp"
+#include "planner/table/naming.hpp"
 
 namespace vramguard {
 namespace {
 
-constexpr size_t kMostRemembered = 8192;
+// A remembered frame takes 24 bytes, and a stack as much again as six of them.
+constexpr size_t kMostFramesRemembered = size_t{1} << 20;
+constexpr size_t kFramesForAStack = 6;
 constexpr size_t kCacheLine = 64;
 
 /// A fork at such a moment leaves the child with locks of the loader and the unwinder that nobody will
@@ -23,23 +28,37 @@ uint64_t key_of(const Sites::Query& query, const Library* library) {
              reinterpret_cast<uintptr_t>(query.native));
 }
 
-std::string line_of(const Library& library, std::span<const Frame> stack, uint64_t id) {
+/// PyTorch names the threads of its backward pass.
+ThreadRole role_of_this_thread(const PythonStack& python, std::span<const Frame> stack) {
+  std::array<char, 16> name{};
+  prctl(PR_GET_NAME, name.data());
+  if (std::string_view(name.data()).starts_with("pt_autograd")) return ThreadRole::backward_pass;
+  const bool runs_no_python = python.interpreter() != nullptr && !stack.empty() && !stack.back().is_python();
+  return runs_no_python ? ThreadRole::beside_python : ThreadRole::unknown;
+}
+
+std::string line_of(const std::string& holder, std::span<const Frame> stack, const record::SiteBlock& block) {
   if (const Frame* own = users_frame(stack)) return own->describe();
-  if (stack.empty()) return "other places in " + printable(library.name);
-  return "site " + site_name(id) + " in " + printable(library.name);
+  if (stack.empty()) return "other places in " + holder;
+  const std::string thread = describe_thread(holder, block.thread);
+  return thread.empty() ? "site " + site_name(block.id) + " in " + holder : thread;
 }
 
 }  // namespace
 
-Sites::Sites(const StackReaders& readers, record::Writer& record)
-    : readers_(readers), record_(record), may_unwind_(threads_unwinding.load() == 0) {}
+Sites::Sites(const StackReaders& readers, record::Writer& record, OnNewSite on_new_site)
+    : readers_(readers),
+      record_(record),
+      on_new_site_(on_new_site),
+      may_unwind_(threads_unwinding.load() == 0) {}
 
-const NativeStack* Sites::recall(Caller caller) const {
-  for (auto stack = seen_.find(caller.stack_pointer);
-       stack != seen_.end() && stack->first == caller.stack_pointer; ++stack) {
-    if (stack->second.is_current(caller)) return &stack->second;
+std::pair<const NativeStack*, uint64_t> Sites::recall(Caller caller) const {
+  uint64_t key = mix(mix(0, caller.stack_pointer), caller.address);
+  for (auto found = seen_.find(key); found != seen_.end(); found = seen_.find(key)) {
+    if (found->second.is_current(caller)) return {&found->second, key};
+    key = mix(key + 1, found->second.first_difference(caller));
   }
-  return nullptr;
+  return {nullptr, key};
 }
 
 NativeStack Sites::unwind(Caller caller) {
@@ -53,12 +72,14 @@ NativeStack Sites::unwind(Caller caller) {
                           ? NativeStack(caller, readers_.unwinder, readers_.python.interpreter())
                           : NativeStack(caller);
   const std::scoped_lock lock(mutex_);
-  if (seen_.size() >= kMostRemembered) {
+  if (frames_seen_ >= kMostFramesRemembered) {
     seen_.clear();
+    frames_seen_ = 0;
     latest_ = {};
     for (auto& entry : by_key_) entry.second.next = {};
   }
-  seen_.emplace(caller.stack_pointer, stack);
+  seen_.emplace(recall(caller).second, stack);
+  frames_seen_ += kFramesForAStack + stack.depth();
   return stack;
 }
 
@@ -95,7 +116,7 @@ const Site& Sites::here(const Query& query) {
     if (latest_.matches(rest, query.caller)) return *latest_.site;
     Sighting* expected = latest_.entry != nullptr ? &latest_.entry->next : &latest_;
     if (expected->matches(rest, query.caller)) return advance_to(*expected);
-    if (const NativeStack* known = recall(query.caller)) {
+    if (const NativeStack* known = recall(query.caller).first) {
       if (const auto found = by_key_.find(mix(rest, known->fingerprint())); found != by_key_.end()) {
         Entry& entry = found->second;
         *expected = {rest, known, known->words(), &entry, entry.site, entry.site->figures};
@@ -113,6 +134,7 @@ const Site& Sites::here(const Query& query) {
     record_.header().stackless.count();
     return add(key_of(query, &library), query, library, {});
   }
+  on_new_site_(library);
   std::vector<Frame> frames = stack->frames(readers_.hidden);
   readers_.python.append_to(frames);
   return add(key, query, library, frames);
@@ -125,10 +147,16 @@ const Site& Sites::add(uint64_t key, const Query& query, const Library& library,
   const char* native = query.native != nullptr ? query.native : "";
   const Frame stand_in{library.name, native};
   const uint64_t id = site_id(stack.empty() ? std::span(&stand_in, 1) : stack);
-  const record::SiteBlock block{.id = id, .device = query.device, .kind = query.kind, .place = query.place};
-  auto [figures, track] = record_.add_site(block, library.name, native, stack);
+  const record::SiteBlock block{.id = id,
+                                .device = query.device,
+                                .kind = query.kind,
+                                .place = query.place,
+                                .thread = role_of_this_thread(readers_.python, stack)};
+  const std::string holder = holder_of(library.name, stack);
+  auto [figures, track] = record_.add_site(block, library.name, native, holder, stack);
   if (figures == nullptr) figures = &unrecorded_.emplace_back(block);
-  sites_.push_back({figures, track, &library, query.native, line_of(library, stack, id)});
+  sites_.push_back(
+      {figures, track, &library, query.native, line_of(holder, stack, block), library_line(stack), holder});
   by_key_.emplace(key, Entry{&sites_.back()});
   return sites_.back();
 }

@@ -16,8 +16,10 @@ struct Site {
   record::SiteBlock* figures = nullptr;
   record::TrackBlock* track = nullptr;  ///< Null without a timeline, unless it is a graph's.
   const Library* library = nullptr;
-  const char* native = nullptr;  ///< The Warp native that it is in, if any.
-  std::string line = {};         ///< For a person: the user's own line of Python, where there is one.
+  const char* native = nullptr;   ///< The Warp native that it is in, if any.
+  std::string line = {};          ///< For a person: the user's own line of Python, where there is one.
+  std::string library_line = {};  ///< The innermost line of the library that `line` called, if any.
+  std::string holder = {};        ///< The framework, or whoever else `holder_of` names.
 };
 
 /// What reads stacks. It is made once for the process, where the program is calling the loader anyway.
@@ -40,7 +42,12 @@ class Sites {
     Place place;
   };
 
-  Sites(const StackReaders& readers, record::Writer& record);
+  /// Is told the library of each new site, under no lock, while that library's call is under way.
+  using OnNewSite = void (*)(const Library& library);
+
+  Sites(const StackReaders& readers, record::Writer& record, OnNewSite on_new_site);
+
+  const PythonStack& python() const { return readers_.python; }
 
   /// The site of the call that is under way on this thread.
   const Site& here(const Query& query);
@@ -74,18 +81,23 @@ class Sites {
   };
 
   const Site& advance_to(const Sighting& sighting);
-  const NativeStack* recall(Caller caller) const;
+  /// The stack if it is remembered, and else null, with the key under which it belongs.
+  std::pair<const NativeStack*, uint64_t> recall(Caller caller) const;
   NativeStack unwind(Caller caller);
   const Site* find(uint64_t key) const;
   const Site& add(uint64_t key, const Query& query, const Library& library, std::span<const Frame> stack);
 
   const StackReaders& readers_;
   record::Writer& record_;
+  const OnNewSite on_new_site_;
   const bool may_unwind_;
   std::mutex unwinding_;  // libunwind sets itself up at its first use, and threads race in that.
 
   mutable std::mutex mutex_;  // Guards the rest. Neither the loader nor the unwinder is called under it.
-  std::unordered_multimap<uintptr_t, NativeStack> seen_;  // By stack pointer.
+  // A tree, kept flat. The first stack seen at a caller is under that caller's key. Each later one is under a
+  // key made from how it differs from those before it, so a search reads few, however many there are.
+  std::unordered_map<uint64_t, NativeStack> seen_;
+  size_t frames_seen_ = 0;
   std::unordered_map<uint64_t, Entry> by_key_;
   Sighting latest_;
   std::deque<Site> sites_;

@@ -66,6 +66,7 @@ Interval& Timeline::start_interval(uint64_t time) {
   Interval& fresh = header_.intervals[count];
   fresh = {.last = count > 0 ? header_.intervals[count - 1].last : Sample{}};
   fresh.last.time = time;
+  if (count + 1 < header_.intervals.size()) header_.intervals[count + 1].last.time = time;
   header_.interval_count.set(count + 1);
   return fresh;
 }

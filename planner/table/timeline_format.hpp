@@ -39,6 +39,7 @@ enum class EventType : uint32_t { allocate = 1, free = 2, lend = 3, repay = 4, f
 /// A failure has the bytes that were asked for and, as its address, those that were free. A spill has no
 /// site; it has the bytes that are spilled now and, as its address, all that has been moved.
 struct Event {
+  bool is_known() const { return type >= EventType::allocate && type <= EventType::spill; }
   bool takes() const { return type == EventType::allocate || type == EventType::lend; }
 
   /// What it adds to its site's bytes, modulo 2^64.
@@ -63,6 +64,7 @@ struct TimelineHeader {
   Counter moved_bytes;
   Counter end_time;  ///< Zero until the process exits by itself.
   Counter interval_count;
+  /// The one after the last has a `last.time` too, as the blocks have a word after them.
   std::array<Interval, 1024> intervals;
 };
 

@@ -42,7 +42,8 @@ void History::find_events() {
   events_kept = std::min(events - events_lost, there);
 }
 
-std::optional<History> History::read(const std::string& path, uint64_t offset, std::string_view bytes) {
+std::optional<History> History::read(const std::string& path, uint64_t offset, std::string_view bytes,
+                                     bool has_end_mark) {
   constexpr size_t kFixedPart = offsetof(TimelineHeader, intervals);
   const auto header = std::make_unique<TimelineHeader>();
   const size_t size = bytes.copy(reinterpret_cast<char*>(header.get()), sizeof *header);
@@ -59,6 +60,10 @@ std::optional<History> History::read(const std::string& path, uint64_t offset, s
   history.events = header->events.value;
   const size_t count = std::min<size_t>(header->interval_count.value, (size - kFixedPart) / sizeof(Interval));
   for (const Interval& interval : std::span(header->intervals).first(count)) history.add(interval);
+  const size_t with_mark =
+      std::min(count + (has_end_mark && count > 0 ? 1 : 0), (size - kFixedPart) / sizeof(Interval));
+  history.has_lost_intervals = std::ranges::any_of(std::span(header->intervals).first(with_mark),
+                                                   [](const Interval& one) { return one.last.time == 0; });
   const uint64_t last_time = history.samples.empty() ? 0 : history.samples.back().time;
   history.end_time =
       count == header->interval_count.value ? std::max(header->end_time.value, last_time) : last_time;
@@ -66,11 +71,10 @@ std::optional<History> History::read(const std::string& path, uint64_t offset, s
   return history;
 }
 
-void History::for_each_event(FunctionRef<void(const Event&)> visit) const {
+void History::for_each_slot(FunctionRef<void(Event&)> visit) const {
   if (events_kept == 0) return;
   const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
   std::vector<Event> batch(std::min<uint64_t>(events_kept, 8192));
-  uint64_t time = 0;
   for (uint64_t done = 0; done < events_kept;) {
     const uint64_t slot = (events_lost + done) % slots_;
     const size_t wanted = std::min({uint64_t{batch.size()}, events_kept - done, slots_ - slot});
@@ -78,15 +82,25 @@ void History::for_each_event(FunctionRef<void(const Event&)> visit) const {
                               static_cast<off_t>(ring_ + slot * sizeof(Event)));
     const size_t count = got > 0 ? static_cast<size_t>(got) / sizeof(Event) : 0;
     if (count == 0) return;
-    for (Event& event : std::span(batch).first(count)) {
-      // A running process may have written a newer one over it since.
-      if (event.time > end_time) continue;
-      if (event.type < EventType::allocate || event.type > EventType::spill) continue;
-      event.time = time = std::max(time, event.time);
-      visit(event);
-    }
+    for (Event& event : std::span(batch).first(count)) visit(event);
     done += count;
   }
+}
+
+void History::for_each_event(FunctionRef<void(const Event&)> visit) const {
+  uint64_t time = 0;
+  for_each_slot([&](Event& event) {
+    // A running process may have written a newer one over it since.
+    if (event.time > end_time || !event.is_known()) return;
+    event.time = time = std::max(time, event.time);
+    visit(event);
+  });
+}
+
+uint64_t History::count_damaged_events() const {
+  uint64_t count = 0;
+  for_each_slot([&](const Event& event) { count += event.is_known() && event.time != 0 ? 0 : 1; });
+  return count;
 }
 
 }  // namespace vramguard::record
