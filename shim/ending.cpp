@@ -1,7 +1,11 @@
 #include "shim/ending.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "common/format.hpp"
 #include "common/text.hpp"
@@ -35,15 +39,37 @@ void print_report(record::Writer& record) {
   config().log.write(LogLevel::error, text);
 }
 
+/// Returns whether the report is now due. A handler of `exit` may still call `_exit`, and it is printed once.
+bool note_exit(record::Writer& record, int status) {
+  record::Counter& stored = record.header().exit_status;
+  const bool was_due = stored.get() > 1;
+  if (const record::Timeline* timeline = record.timeline()) timeline->note_exit();
+  stored.set(static_cast<uint64_t>(status & 0xff) + 1);
+  return (status & 0xff) != 0 && !was_due;
+}
+
+void print_report_in_signal_handler(const record::Writer& record) {
+  if (const record::Failure* failure = record.peek_at_failure())
+    config().log.write_in_signal_handler(failure->text());
+}
+
+/// Every process comes here, from a signal handler too, so it takes no lock and looks up no symbol. glibc's
+/// own is only this system call.
+[[noreturn]] void exit_at_once(int status) {
+  record::Writer* record = own_record();
+  // A child of `vfork` has its parent's memory, and no handler of `fork` has told it so.
+  const bool is_own = record != nullptr && std::cmp_equal(record->header().pid, getpid());
+  if (is_own && note_exit(*record, status)) print_report_in_signal_handler(*record);
+  for (;;) syscall(SYS_exit_group, status);
+}
+
 void at_exit(int status, void* /*unused*/) {
   record::Writer* record = own_record();
   if (record == nullptr) return;
   try {
     ladder().check_context();
     if (const auto& spill = ladder().spill) spill->say_farewell();
-    if (const record::Timeline* timeline = record->timeline()) timeline->note_exit();
-    record->header().exit_status.set(static_cast<uint64_t>(status & 0xff) + 1);
-    if ((status & 0xff) != 0) print_report(*record);
+    if (note_exit(*record, status)) print_report(*record);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
   }
 }
@@ -51,8 +77,7 @@ void at_exit(int status, void* /*unused*/) {
 void at_crash(int number) {
   if (const record::Writer* record = own_record()) {
     record->note_crash(number);
-    if (const record::Failure* failure = record->peek_at_failure())
-      config().log.write_in_signal_handler(failure->text());
+    print_report_in_signal_handler(*record);
   }
   std::signal(number, SIG_DFL);
   std::raise(number);  // It is blocked until this returns, so the core shows the original place.
@@ -79,3 +104,8 @@ void watch_exit_and_crashes() {
 }
 
 }  // namespace vramguard
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): they are the C library's names
+extern "C" [[gnu::visibility("default")]] void _exit(int status) { vramguard::exit_at_once(status); }
+extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept { vramguard::exit_at_once(status); }
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

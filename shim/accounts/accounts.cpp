@@ -9,12 +9,12 @@ namespace vramguard {
 Accounts::Books::Books(const Config& config, const Surroundings& surroundings, const record::Limits& limits)
     : record(
           {*expand_report_path(config.settings.report, static_cast<uint64_t>(getpid()), config.settings.rank),
-           config.settings.report_events, config.settings.rank, limits},
+           config.settings.report_events, config.settings.rank, limits, surroundings.stacks.python.unread()},
           config.log),
-      sites(surroundings.stacks, record),
+      sites(surroundings.stacks, record, surroundings.on_new_site),
       live(config.settings.rank, surroundings.is_simulated, limits) {
   record.header().simulated = surroundings.is_simulated ? 1 : 0;
-  if (!record.path().empty()) surroundings.on_news_for_exit();
+  if (!record.path().empty()) surroundings.on_failure();
 }
 
 Accounts::Books& Accounts::open_books() {

@@ -30,7 +30,8 @@ struct Surroundings {
   const Nvml& nvml;
   bool is_simulated = false;
   void (*on_news_for_exit)() = [] {};
-  void (*on_failure)() = [] {};
+  void (*on_failure)() = [] {};  ///< There is news for a crash too: a failure, or a record to note it in.
+  Sites::OnNewSite on_new_site = [](const Library& /*unused*/) {};
 };
 
 class Accounts {

@@ -1,6 +1,7 @@
 // The out-of-memory report: what was asked, what was free, who held the rest, and the way out.
 #pragma once
 
+#include "shim/accounts/caches.hpp"
 #include "shim/accounts/usage.hpp"
 
 namespace vramguard {
@@ -16,6 +17,7 @@ struct Shortfall {
   std::string why_no_loan;
   bool at_floor = false;
   std::string why_no_spill;
+  uint64_t request_bytes = bytes;  ///< Of the one request that failed, whatever is added to `bytes` later.
 
   /// `bytes` is then the graph's footprint.
   bool is_for_graph() const { return site != nullptr && site->figures->kind == Kind::graph; }
@@ -25,15 +27,30 @@ struct Shortfall {
 struct Circumstances {
   Usage usage;
   uint64_t free_bytes = 0;  ///< With what pools and graphs can hand back.
+  uint64_t idle_bytes = 0;  ///< The part of that which pools and graphs hold.
+  Caches caches = {};
+
+  /// Whether `bytes` would fit on the device, and only the limit is in the way.
+  bool is_stopped_by_limit(uint64_t bytes) const {
+    const uint64_t room = std::min(usage.free_without_limit(), usage.real.total);
+    return usage.limited.free < room && bytes <= room + idle_bytes;
+  }
 };
 
-/// `21.4 GiB: 18.9 GiB warp.so (pool), 2.1 GiB graphs, 0.4 GiB libtorch_cuda.so`.
+/// `21.4 GiB: 18.9 GiB Warp (pool), 2.1 GiB graphs, 410 MiB PyTorch (96 MiB of it idle cache)`.
 std::string describe_holders(const Sites& sites, CUdevice device, const Held& held);
 
-/// `besides` is what the user can do other than find memory, such as "ask for less". Empty for a call that is
-/// to be made again as it was.
+/// Says how much to free, and why where that is more than the two figures show, and how to empty a
+/// framework's cache. `besides` is what the user can do other than find memory, such as "ask for less". Empty
+/// for a call that is to be made again as it was.
 std::string describe_way_out(const Shortfall& shortfall, const Circumstances& then, std::string_view besides);
 
-std::string describe_shortfall(const Sites& sites, const Shortfall& shortfall, const Circumstances& then);
+/// The command to try next. `record` is the path of the process's record, or empty.
+std::string describe_next_command(const Shortfall& shortfall, const Circumstances& then,
+                                  const Settings& settings, const std::string& record);
+
+/// The whole report.
+std::string describe_shortfall(const Accounts::Books& books, const Settings& settings,
+                               const Shortfall& shortfall, const Circumstances& then);
 
 }  // namespace vramguard

@@ -49,14 +49,15 @@ Circumstances Ladder::keep_report(const Shortfall& shortfall) {
   // Admission has trimmed the pools. What is still idle there is gaps, which no graph can use.
   if (shortfall.is_for_graph() && config_.settings.memory_check) memory.idle_in_pools = 0;
   Circumstances then{measure_usage(driver, accounts, limit, shortfall.device, !shortfall.injected),
-                     memory.usable()};
+                     memory.usable(), memory.idle_in_pools + memory.idle_in_graphs,
+                     measure_caches(accounts.books().sites, shortfall.device)};
   accounts.note_failure(*shortfall.site,
                         {.request = faults.requests(),
                          .site = shortfall.site->figures->id,
                          .asked_bytes = shortfall.bytes,
                          .free_bytes = then.free_bytes,
                          .device = shortfall.device},
-                        describe_shortfall(accounts.books().sites, shortfall, then));
+                        describe_shortfall(accounts.books(), config_.settings, shortfall, then));
   accounts.surroundings.on_failure();
   // The program may handle this failure, but it cannot know of the floor, and an engine's error would not
   // name it.

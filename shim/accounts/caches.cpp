@@ -1,0 +1,48 @@
+#include "shim/accounts/caches.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "common/sizes.hpp"
+#include "cuda/driver.hpp"
+#include "planner/table/naming.hpp"
+
+namespace vramguard {
+namespace {
+
+/// By device, plus one. Zero until PyTorch has said.
+constinit std::array<std::atomic<uint64_t>, kMostDevices> pytorch_in_use{};
+
+std::atomic<uint64_t>& pytorch_in_use_on(CUdevice device) {
+  return pytorch_in_use[static_cast<size_t>(device) % kMostDevices];
+}
+
+}  // namespace
+
+void note_pytorch_in_use(CUdevice device, uint64_t bytes) {
+  pytorch_in_use_on(device).store(bytes + 1, std::memory_order_relaxed);
+}
+
+// With expandable segments the cache is made of VMM. On the driver's pools, PyTorch keeps none.
+bool is_pytorch_cache(const Site& site) {
+  const Kind kind = site.figures->kind;
+  return site.library->name == kPyTorchAllocator && (kind == Kind::plain || kind == Kind::vmm);
+}
+
+Caches measure_caches(const Sites& sites, CUdevice device) {
+  Caches caches;
+  uint64_t held_by_pytorch = 0;
+  sites.for_each([&](const Site& site) {
+    const record::SiteBlock& figures = *site.figures;
+    if (figures.device != device || figures.place != Place::device || figures.kind == Kind::graph) return;
+    const uint64_t bytes = figures.live_bytes.get();
+    if (is_pytorch_cache(site)) held_by_pytorch += bytes;
+    if (site.holder == kJax) caches.held_by_jax += bytes;
+    if (site.holder == kCuPy && figures.kind == Kind::plain) caches.held_by_cupy += bytes;
+  });
+  if (const uint64_t stored = pytorch_in_use_on(device).load(std::memory_order_relaxed))
+    caches.idle_in_pytorch = less_or_zero(held_by_pytorch, stored - 1);
+  return caches;
+}
+
+}  // namespace vramguard
