@@ -2,6 +2,7 @@
 #include "shim/ending.hpp"
 #include "shim/ladder/ladder.hpp"
 #include "shim/loader/driver_library.hpp"
+#include "shim/pytorch_watch.hpp"
 
 namespace vramguard {
 namespace {
@@ -10,7 +11,8 @@ struct ProcessLadder : Ladder {
   ProcessLadder() : ProcessLadder(*known_driver_library()) {}
   explicit ProcessLadder(const DriverLibrary& library)
       : Ladder(library.driver, config(),
-               {library.stacks, library.nvml, library.is_simulated, watch_exit, watch_exit_and_crashes}) {}
+               {library.stacks, library.nvml, library.is_simulated, watch_exit, watch_exit_and_crashes,
+                watch_pytorch}) {}
 };
 constinit ProcessLocal<ProcessLadder> instance;
 

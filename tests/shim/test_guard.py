@@ -47,7 +47,8 @@ def test_a_refusal_names_the_numbers_the_holders_and_the_way_out():
     assert first == "wp_bsr_matrix_from_triplets_device needs at least 11.7 KiB on cuda:0; 0 bytes are free."
     assert "This process holds 1 GiB: " in holders
     assert "libstandin.so (pool)" in holders
-    assert way_out.startswith("  Free 11.7 KiB and call again. No host memory was lent: VRAMGUARD_LOAN is 0")
+    assert way_out.startswith("  A pool grows by 32 MiB at a time, so it needed 32 MiB. Free 32 MiB and call again.")
+    assert " No host memory was lent: VRAMGUARD_LOAN is 0" in way_out
     assert (seen["last_error"], seen["last_error_after"], done.stderr) == (seen["message"], None, "")
 
 
