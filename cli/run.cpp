@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/launch.hpp"
+#include "planner/table/this_run.hpp"
 
 namespace vramguard::cli {
 
@@ -9,6 +10,7 @@ Action declare_run(Flags flags) {
   return [launch = std::make_shared<Launch>(flags)](const Words& program) {
     if (const auto error = launch->apply_settings()) return fail(*error, kWrongCall);
     if (const auto error = Launch::preload()) return fail(*error);
+    record::begin_run();
     return Launch::exec(program);
   };
 }

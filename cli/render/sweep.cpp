@@ -101,7 +101,7 @@ std::string sweep_as_junit(const Sweep& sweep) {
   }
   for (const SweptSite& site : sweep.sites) {
     const Grade& grade = site.grade;
-    text += formatted(R"(<testcase classname="{}" name="{}" time="{:.3f}">)", xml(site.view.library),
+    text += formatted(R"(<testcase classname="{}" name="{}" time="{:.3f}">)", xml(site.view.holder),
                       xml(site.view.title()), grade.duration.count());
     if (grade.is_bad()) {
       text += formatted(R"(<failure type="{0}" message="{0}: {1}">{2}</failure>)", grade.name(),

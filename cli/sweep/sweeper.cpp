@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "cli/launch.hpp"
 #include "common/text.hpp"
+#include "planner/table/naming.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -33,8 +34,11 @@ std::string fault_at(const SiteView& site, const SweepOptions& options) {
 std::vector<SiteView> sites_of(const Trial& clean) {
   Symbols symbols;
   std::set<uint64_t> seen;
+  std::set<std::string> unread_pythons;
   std::vector<SiteView> sites;
   for (const record::Run& run : clean.records) {
+    if (!run.unread_python.empty() && unread_pythons.insert(run.unread_python).second)
+      say("warning: " + describe_unread_python(run.unread_python));
     if (run.header.stackless.value > 0)
       say("warning: a record is full, so its later sites are swept as one for each library");
     for (const record::Site& site : run.sites) {

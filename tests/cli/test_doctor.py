@@ -54,6 +54,7 @@ def test_all_is_well(tmp_path):
         "1 memory": "ok | discrete, 79.6 GiB usable of 79.6 GiB",
         "1 vmm": "ok | a kernel read and wrote it",
         "1 host-located": "ok | a kernel read and wrote it",
+        "python": f"ok | the frames of Python {sys.version.split()[0]} can be read",
         "warp": f"ok | {MAIN} in {warp_folder(MAIN)}/warp is audited",
     }
 
