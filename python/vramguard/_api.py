@@ -12,7 +12,7 @@ from ._plan import device_number
 _NO_LIMIT = 2**64 - 1
 _WHY_NO_SNAPSHOT = {
     errno.ENODATA: "This process has made no CUDA allocation yet, so there is nothing to record",
-    errno.EEXIST: "It holds something that is not a record, and is left alone",
+    errno.EEXIST: "It holds something that is not a record, or another process's of this run, and is left alone",
     errno.EBUSY: "A running process is recording to it",
 }
 

@@ -60,7 +60,8 @@ size_t vramguard_last_report(char* text, size_t size);
 
 /* Writes a record of the process as it is now, for `vramguard report`, in place of an earlier one. It has a
    timeline if VRAMGUARD_REPORT is set. Returns 0, or -1 with errno: ENODATA before the first allocation,
-   EEXIST if `path` holds anything but a record, EBUSY if a process is recording there, or the file system's.
+   EEXIST if `path` holds anything but a snapshot or an earlier run's record, EBUSY if a process is recording
+   there, or the file system's.
  */
 int vramguard_snapshot(const char* path);
 
