@@ -63,6 +63,7 @@ int examine(const Options& options) {
   std::vector<Finding> findings{check_shim(options.patience), check_host(load_settings(environ).settings)};
   const DriverFindings driver = check_driver(options.patience);
   findings.insert(findings.end(), driver.findings.begin(), driver.findings.end());
+  if (const auto python = check_python(options.python, options.patience)) findings.push_back(*python);
   findings.push_back(check_warp(options.python, options.patience));
   if (options.json) {
     print_json(as_json(findings, driver.is_simulated));
@@ -77,7 +78,7 @@ int examine(const Options& options) {
 Action declare_doctor(Flags flags) {
   auto launch = std::make_shared<Launch>(flags, Words{"--floor", "--limit", "--sim"});
   auto options = std::make_shared<Options>();
-  flags.add({"--python", "PROGRAM"}, options->python, "The Python whose Warp is checked (python3)");
+  flags.add({"--python", "PROGRAM"}, options->python, "The Python that is checked, with its Warp (python3)");
   flags.add_seconds(
       "--timeout", [options](double seconds) { options->patience = Patience(seconds); },
       "The longest that each check may take (120)");

@@ -1,13 +1,14 @@
 #include <filesystem>
 #include <iostream>
 #include <memory>
-#include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
 #include "cli/render/html.hpp"
 #include "cli/render/run.hpp"
+#include "cli/render/summary.hpp"
 #include "cli/render/torch_snapshot.hpp"
 #include "cli/render/trace.hpp"
+#include "cli/report/records.hpp"
 #include "common/format.hpp"
 #include "common/text.hpp"
 #include "planner/table/record_file.hpp"
@@ -24,6 +25,7 @@ struct Output {
 
 struct Options {
   Words files;
+  bool full = false;
   bool json = false;
   Output html{"--html", "Write one page, with charts, that needs no other file", write_html};
   Output trace{"--trace", "Write a trace for Perfetto", write_trace};
@@ -53,33 +55,6 @@ std::optional<Error> check_paths(const Options& options) {
   return std::nullopt;
 }
 
-/// Empty if it has them all, or if the cut says it all.
-std::string lack_of_events(const record::Run& run) {
-  if (!run.history) return run.is_cut ? "" : "has no events, which a process keeps only under --report";
-  const record::History& history = *run.history;
-  if (history.events_lost == 0) return "";
-  if (history.is_piped) return "is a pipe, and events can be read only from a file";
-  return formatted("has only the latest {} of {} events{}", history.events_kept, history.events,
-                   history.is_cut ? "" : "; --report-events sets how many are kept");
-}
-
-std::vector<record::Run> read_all(const Options& options) {
-  std::vector<record::Run> runs;
-  for (const std::string& file : options.files) {
-    auto run = record::read(file);
-    if (!run) {
-      say(run.error().message);
-      continue;
-    }
-    const std::string warning = "warning: '" + printable(file) + "' ";
-    if (run->is_cut) say(warning + "is cut short or damaged; this is what came before");
-    const bool needs_events = options.trace.path || options.snapshot.path;
-    if (const std::string lack = needs_events ? lack_of_events(*run) : ""; !lack.empty()) say(warning + lack);
-    runs.push_back(std::move(*run));
-  }
-  return runs;
-}
-
 void say_renumbered_devices(std::span<const Rank> ranks) {
   size_t number = 0;
   for (const auto& [rank, device] : viewer_devices(ranks))
@@ -102,16 +77,24 @@ int write_outputs(const Options& options, std::span<const Rank> ranks, Symbols& 
 
 int report(const Options& options) {
   if (const auto error = check_paths(options)) return fail(*error, kWrongCall);
-  const std::vector<record::Run> runs = read_all(options);
-  const std::vector<Rank> ranks = as_ranks(runs);
+  const bool needs_sites = !options.json || !options.chosen().empty();
   Symbols symbols;
-  if (options.json) {
-    Json records = Json::array();
-    for (const record::Run& run : runs) records.push_back(run_as_json(run, symbols));
-    print_json({{"format", 1}, {"records", records}});
+  std::optional<JsonReport> json;
+  if (options.json) json.emplace(std::cout);
+  const auto [runs, warnings] =
+      read_records(options.files, options.trace.path || options.snapshot.path, [&](record::Run& run) {
+        if (json) json->add(run, symbols);
+        if (!needs_sites) drop_details(run);
+      });
+  const std::vector<Rank> ranks = as_ranks(runs);
+  if (json) {
+    json->finish(warnings);
+  } else if (options.full) {
+    std::cout << full_text(ranks, symbols);
   } else if (options.chosen().empty()) {
-    std::cout << ranks_as_text(ranks, symbols);
+    std::cout << summary_as_text(ranks, symbols);
   }
+  std::cout.flush();  // An output may be standard output too.
   const int status = ranks.empty() ? 0 : write_outputs(options, ranks, symbols);
   return runs.size() < options.files.size() ? kWrongCall : status;
 }
@@ -121,7 +104,10 @@ int report(const Options& options) {
 Action declare_report(Flags flags) {
   auto options = std::make_shared<Options>();
   flags.add_operands("FILE", options->files, "A record. Several, one for each rank, merge into one view");
+  flags.add_switch("--full", options->full,
+                   "Print every process and every line, with the largest sites' stacks");
   flags.add_switch("--json", options->json, "Print JSON, with every site");
+  flags.exclude("--full", "--json");
   for (Output* output : {&options->html, &options->trace, &options->snapshot})
     flags.add({output->flag, "OUT"}, output->path, output->help);
   return [options](const Words& /*program*/) { return report(*options); };

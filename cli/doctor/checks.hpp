@@ -22,6 +22,9 @@ struct DriverFindings {
 /// The driver, and then each of its devices.
 DriverFindings check_driver(Patience patience);
 
+/// Whether sites get lines of Python. Nothing if `python` cannot be asked, which `check_warp` reports.
+std::optional<Finding> check_python(const std::optional<std::string>& python, Patience patience);
+
 /// The Warp that `python` would import, or else the first Python on the `PATH`.
 Finding check_warp(const std::optional<std::string>& python, Patience patience);
 

@@ -3,8 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/render/origins.hpp"
 #include "cli/render/site.hpp"
 #include "common/text.hpp"
+#include "planner/table/naming.hpp"
 
 extern "C" const char vramguard_page_start[], vramguard_page_end[];  // NOLINT(*-avoid-c-arrays)
 
@@ -66,11 +68,11 @@ Json holders_of(const record::Run& run, Symbols& symbols, FrameList& frames) {
     if (at_peak == 0 && unfreed == 0) continue;
     const SiteView view(site, symbols);
     std::vector<size_t> stack;
-    stack.reserve(view.stack.size());
-    for (const std::string& frame : view.stack) stack.push_back(frames.index_of(frame));
+    stack.reserve(view.brief_stack.size());
+    for (const std::string& frame : view.brief_stack) stack.push_back(frames.index_of(frame));
     holders.push_back({{"site", view.name},
                        {"owner", owner_of(site)},
-                       {"line", view.line},
+                       {"line", view.line + (view.library_line.empty() ? "" : ", via " + view.library_line)},
                        {"where", is_on_host ? "host" : "cuda:" + std::to_string(site.device)},
                        {"atPeak", at_peak},
                        {"unfreed", unfreed},
@@ -80,14 +82,24 @@ Json holders_of(const record::Run& run, Symbols& symbols, FrameList& frames) {
   return holders;
 }
 
+Json warnings_of(const record::Run& run) {
+  Json warnings = Json::array();
+  if (run.is_cut) warnings.push_back("A record is cut short or damaged");
+  if (const std::string later = describe_later_run(run); !later.empty())
+    warnings.push_back("A record " + later);
+  if (!run.unread_python.empty()) warnings.push_back(describe_unread_python(run.unread_python));
+  return warnings;
+}
+
 Json rank_as_json(const Rank& rank, Symbols& symbols, FrameList& frames) {
   const record::Run& run = *rank.run;
   const record::Failure* failure = run.latest_failure();
   return {{"label", rank.label},
           {"command", printable(command_line(run.command))},
+          {"began", format_time(run.run.started_unix_ms)},
           {"ending", ending_of(run)},
           {"simulated", run.header.simulated != 0},
-          {"isCut", run.is_cut},
+          {"warnings", warnings_of(run)},
           {"limit", limit_of(run)},
           {"atEnd", held_at_end(run)},
           {"failures", run.header.failures.value},
@@ -114,6 +126,8 @@ void write_html(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out) 
   }
   out.write(R"(],"frames":)");
   write_inside_script(frames.list, out);
+  out.write(R"(,"mixture":)");
+  write_inside_script(mixture_of(ranks), out);
   out.write("}");
   out.write(vramguard_page_end);
 }

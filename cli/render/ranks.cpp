@@ -1,12 +1,26 @@
 #include "cli/render/ranks.hpp"
 
 #include <algorithm>
+#include <csignal>
+#include <map>
 #include <set>
 
+#include "cli/render/origins.hpp"
 #include "common/format.hpp"
 #include "common/text.hpp"
 
 namespace vramguard::cli {
+namespace {
+
+std::string name_signal(uint64_t number) {
+  static const std::map<uint64_t, std::string> names{{SIGABRT, "SIGABRT"}, {SIGSEGV, "SIGSEGV"},
+                                                     {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
+                                                     {SIGILL, "SIGILL"},   {SIGTRAP, "SIGTRAP"}};
+  const auto known = names.find(number);
+  return known != names.end() ? known->second : formatted("signal {}", number);
+}
+
+}  // namespace
 
 std::vector<Rank> as_ranks(std::span<const record::Run> runs) {
   std::set<std::string> hosts;
@@ -26,7 +40,7 @@ std::vector<Rank> as_ranks(std::span<const record::Run> runs) {
 }
 
 std::string owner_of(const record::Site& site) {
-  const std::string& name = site.native_name.empty() ? site.library_name : site.native_name;
+  const std::string& name = site.native_name.empty() ? site.holder : site.native_name;
   return formatted("{} ({})", printable(name), name_of(site.kind));
 }
 
@@ -64,9 +78,25 @@ uint64_t held_at_end(const record::Run& run) {
 
 std::string ending_of(const record::Run& run) {
   if (run.process.is_snapshot != 0) return "This is a snapshot, taken while it ran.";
-  const auto status = run.exit_status();
-  return status ? formatted("It exited with status {}.", *status)
-                : "It has not called exit: it is running, or it crashed or was killed.";
+  if (const uint64_t signal = run.crash.signal.value) return formatted("It died of {}.", name_signal(signal));
+  if (const auto status = run.exit_status()) return formatted("It exited with status {}.", *status);
+  if (!run.is_being_written) return "It has not called exit: it is running, or it was killed.";
+  return *run.is_being_written
+             ? "It is still running."
+             : "It ended without calling exit: a signal ended it, or it became another program.";
+}
+
+std::string short_ending_of(const record::Run& run) {
+  if (const uint64_t signal = run.crash.signal.value) return name_signal(signal);
+  if (const auto status = run.exit_status()) return std::to_string(*status);
+  if (run.process.is_snapshot != 0 || !run.is_being_written) return "-";
+  return *run.is_being_written ? "running" : "no exit";
+}
+
+std::string mixture_of(std::span<const Rank> ranks) {
+  std::vector<const record::Run*> runs;
+  for (const Rank& rank : ranks) runs.push_back(rank.run);
+  return describe_mixture(runs);
 }
 
 }  // namespace vramguard::cli

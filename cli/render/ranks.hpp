@@ -14,7 +14,7 @@ struct Rank {
 /// In order of rank.
 std::vector<Rank> as_ranks(std::span<const record::Run> runs);
 
-/// `warp.so (pool)`, or the Warp native in place of the library.
+/// `Warp (pool)`, or the Warp native in place of the framework.
 std::string owner_of(const record::Site& site);
 
 /// Empty for a column that no site uses.
@@ -31,5 +31,11 @@ uint64_t held_at_end(const record::Run& run);
 
 /// `It exited with status 1.`
 std::string ending_of(const record::Run& run);
+
+/// For a table: `1`, `SIGABRT`, `running`, `no exit`, or `-`.
+std::string short_ending_of(const record::Run& run);
+
+/// As `describe_mixture`.
+std::string mixture_of(std::span<const Rank> ranks);
 
 }  // namespace vramguard::cli

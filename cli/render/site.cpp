@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/site_name.hpp"
+#include "planner/table/naming.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -23,29 +24,41 @@ std::string first_outside_runtime(const std::vector<std::string>& stack) {
 }  // namespace
 
 SiteView::SiteView(const record::Site& site, Symbols& symbols)
-    : figures(site), name(site_name(site.id)), library(site.library_name), native(site.native_name) {
-  for (const Frame& frame : site.stack) stack.push_back(symbols.describe(frame));
+    : figures(site),
+      name(site_name(site.id)),
+      library(site.library_name),
+      holder(site.holder),
+      native(site.native_name),
+      library_line(vramguard::library_line(site.stack)) {
+  for (const Frame& frame : site.stack) {
+    stack.push_back(symbols.describe(frame));
+    if (!is_glue(frame)) brief_stack.push_back(symbols.describe_briefly(frame));
+  }
   const Frame* own = users_frame(site.stack);
-  line = own != nullptr ? own->describe() : first_outside_runtime(stack);
+  line = own != nullptr ? own->describe() : describe_thread(holder, site.thread);
+  if (line.empty()) line = first_outside_runtime(brief_stack);
 }
 
 std::string SiteView::title() const {
-  return name + " " + printable(native.empty() ? library : native) + " at " + line;
+  return name + " " + (native.empty() ? holder : printable(native)) + " at " + line +
+         (library_line.empty() ? "" : ", via " + library_line);
 }
 
 std::string SiteView::indented_stack() const {
   std::string text;
-  for (const std::string& frame : stack) text += "    " + frame + "\n";
+  for (const std::string& frame : brief_stack) text += "    " + frame + "\n";
   return text;
 }
 
 Json SiteView::json() const {
   return {{"site", name},
           {"library", library},
+          {"holder", holder},
           {"native", native.empty() ? Json() : Json(native)},
           {"kind", name_of(figures.kind)},
           {"device", figures.device},
           {"line", line},
+          {"library_line", library_line.empty() ? Json() : Json(library_line)},
           {"stack", stack},
           {"first_request", figures.first_request.value},
           {"requests", figures.requests.value}};

@@ -4,7 +4,9 @@
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <vector>
 
 #include "cli/own_files.hpp"
 #include "common/text.hpp"
@@ -18,6 +20,40 @@ std::string demangled(const char* name) {
   return readable != nullptr && std::string_view(name).starts_with("_Z") ? readable.get() : name;
 }
 
+/// With `...` inside each outermost pair of brackets that holds more than `longest` letters.
+std::string collapsed(std::string_view name, char open, char close, size_t longest) {
+  std::string result;
+  size_t depth = 0;
+  size_t start = 0;
+  for (size_t i = 0; i < name.size(); ++i) {
+    result += name[i];
+    const std::string_view before = name.substr(0, i);
+    const bool is_operator = open == '<' && (before.ends_with("operator") || before.ends_with("operator<") ||
+                                             before.ends_with("operator>") || before.ends_with('-'));
+    if (is_operator) continue;
+    if (name[i] == open && depth++ == 0) start = result.size();
+    if (name[i] == close && depth > 0 && --depth == 0 && result.size() - 1 - start > longest)
+      result.replace(start, result.size() - 1 - start, "...");
+  }
+  return result;
+}
+
+std::string briefly(std::string_view function) {
+  constexpr size_t kLongestParameters = 30;
+  return collapsed(collapsed(function, '<', '>', 0), '(', ')', kLongestParameters);
+}
+
+struct Function {
+  Dwarf_Addr begin;
+  Dwarf_Addr end;
+  const char* name;
+};
+
+struct Module {
+  Dwfl_Module* handle = nullptr;
+  std::vector<Function> functions;  ///< By address. libdw's own search reads every symbol each time.
+};
+
 }  // namespace
 
 /// Opened at run time, so that the command starts on a machine without it. A wheel has its own.
@@ -30,37 +66,55 @@ struct Symbols::Libdw {
   VRAMGUARD_FIND(dwfl_report_elf);
   VRAMGUARD_FIND(dwfl_report_end);
   VRAMGUARD_FIND(dwfl_standard_find_debuginfo);
-  VRAMGUARD_FIND(dwfl_module_addrname);
+  VRAMGUARD_FIND(dwfl_module_getsymtab);
+  VRAMGUARD_FIND(dwfl_module_getsym_info);
   VRAMGUARD_FIND(dwfl_module_getsrc);
   VRAMGUARD_FIND(dwfl_lineinfo);
   Dwfl_Callbacks callbacks{.find_debuginfo = dwfl_standard_find_debuginfo};
   std::vector<std::unique_ptr<Dwfl, void (*)(Dwfl*)>> sessions = {};
-  std::map<std::string, Dwfl_Module*> modules = {};
+  std::map<std::string, Module> modules = {};
 
-  Dwfl_Module* module_of(const std::string& path) {
+  std::vector<Function> functions_of(Dwfl_Module* module) const {
+    std::vector<Function> functions;
+    for (int index = 0, count = dwfl_module_getsymtab(module); index < count; ++index) {
+      GElf_Sym symbol{};
+      GElf_Addr begin = 0;
+      const char* name = dwfl_module_getsym_info(module, index, &symbol, &begin, nullptr, nullptr, nullptr);
+      if (name != nullptr && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0 &&
+          symbol.st_shndx != SHN_UNDEF)
+        functions.push_back({begin, begin + symbol.st_size, name});
+    }
+    // Of two names for one function the global one comes later in the table, and is found.
+    std::ranges::stable_sort(functions, {}, &Function::begin);
+    return functions;
+  }
+
+  const Module& module_of(const std::string& path) {
     const auto [entry, is_new] = modules.try_emplace(path);
+    Module& module = entry->second;
     std::error_code ignored;
     if (is_new && std::filesystem::is_regular_file(path, ignored)) {
       Dwfl* session = sessions.emplace_back(dwfl_begin(&callbacks), dwfl_end).get();
-      entry->second = dwfl_report_elf(session, path.c_str(), path.c_str(), -1, 0, true);
+      module.handle = dwfl_report_elf(session, path.c_str(), path.c_str(), -1, 0, true);
       dwfl_report_end(session, nullptr, nullptr);
+      if (module.handle != nullptr) module.functions = functions_of(module.handle);
     }
-    return entry->second;
+    return module;
   }
 
-  std::string name_of(const Frame& frame) {
-    Dwfl_Module* module = module_of(frame.file);
-    if (module == nullptr) return "";
+  /// The function and its `source:line`. Either may be empty.
+  std::pair<std::string, std::string> look_up(const Frame& frame) {
+    const Module& module = module_of(frame.file);
+    if (module.handle == nullptr) return {};
     const Dwarf_Addr call = frame.position - 1;  // A return address may lie in the next line or function.
-    const char* function = dwfl_module_addrname(module, call);
-    std::string name = function != nullptr ? demangled(function) : "";
+    const auto after = std::ranges::upper_bound(module.functions, call, {}, &Function::begin);
+    const bool is_named = after != module.functions.begin() && call < std::prev(after)->end;
     int number = 0;
-    Dwfl_Line* line = dwfl_module_getsrc(module, call);
-    if (const char* source =
-            line != nullptr ? dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr) : nullptr) {
-      name += (name.empty() ? "" : " at ") + std::string(source) + ":" + std::to_string(number);
-    }
-    return name;
+    Dwfl_Line* line = dwfl_module_getsrc(module.handle, call);
+    const char* source =
+        line != nullptr ? dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr) : nullptr;
+    return {is_named ? demangled(std::prev(after)->name) : "",
+            source != nullptr ? std::string(source) + ":" + std::to_string(number) : ""};
   }
 };
 
@@ -72,13 +126,21 @@ Symbols::Symbols() {
 
 Symbols::~Symbols() = default;
 
-const std::string& Symbols::describe(const Frame& frame) {
-  const auto [entry, is_new] = known_.try_emplace({frame.file, frame.function, frame.position});
-  if (is_new) {
-    const std::string name = libdw_ != nullptr && !frame.is_python() ? libdw_->name_of(frame) : "";
-    entry->second = name.empty() ? frame.describe() : printable(name) + " (" + frame.describe() + ")";
-  }
-  return entry->second;
+const Symbols::Names& Symbols::names_of(const Frame& frame) {
+  const auto key = std::tie(frame.file, frame.function, frame.position);
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+  const auto found = libdw_ != nullptr && !frame.is_python() ? libdw_->look_up(frame)
+                                                             : std::pair<std::string, std::string>();
+  const auto with_place = [&](const std::string& function) {
+    const std::string name =
+        function + (function.empty() || found.second.empty() ? "" : " at ") + found.second;
+    return name.empty() ? frame.describe() : printable(name) + " (" + frame.describe() + ")";
+  };
+  return known_.emplace(key, Names{with_place(found.first), with_place(briefly(found.first))}).first->second;
 }
+
+const std::string& Symbols::describe(const Frame& frame) { return names_of(frame).whole; }
+
+const std::string& Symbols::describe_briefly(const Frame& frame) { return names_of(frame).brief; }
 
 }  // namespace vramguard::cli

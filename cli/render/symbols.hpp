@@ -19,11 +19,20 @@ class Symbols {
   /// `grow(int) at grid.cpp:12 (sim+0x1a2b)`, or as much of that as can be told.
   const std::string& describe(const Frame& frame);
 
+  /// The same with `<...>` for the arguments of templates, and `(...)` for a long list of parameters.
+  const std::string& describe_briefly(const Frame& frame);
+
  private:
   struct Libdw;
+  struct Names {
+    std::string whole;
+    std::string brief;
+  };
+
+  const Names& names_of(const Frame& frame);
 
   std::unique_ptr<Libdw> libdw_;
-  std::map<std::tuple<std::string, std::string, uint64_t>, std::string> known_;
+  std::map<std::tuple<std::string, std::string, uint64_t>, Names, std::less<>> known_;
 };
 
 }  // namespace vramguard::cli

@@ -4,9 +4,11 @@
 
 #include "cli/render/blocks.hpp"
 #include "cli/render/json.hpp"
+#include "cli/render/origins.hpp"
 #include "cli/render/pickle.hpp"
 #include "common/sizes.hpp"
 #include "common/text.hpp"
+#include "planner/table/naming.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -17,17 +19,19 @@ class SnapshotWriter {
  public:
   SnapshotWriter(Symbols& symbols, OutputFile& out) : symbols_(symbols), pickle_(out) {}
 
-  void write(const std::vector<ViewerDevice>& devices) {
+  void write(const std::vector<ViewerDevice>& devices, bool is_mixed) {
     std::vector<std::vector<Block>> held;
     pickle_.start_dict();
     start_list("device_traces");
     for (const ViewerDevice& device : devices) {
       pickle_.start_list();
+      origin_ = label_origin(*device.rank->run, is_mixed);
       held.push_back(write_events(device));
       pickle_.append();
     }
     start_list("segments");
     for (size_t device = 0; device < held.size(); ++device) {
+      origin_ = label_origin(*devices[device].rank->run, is_mixed);
       for (const Block& block : held[device]) write_segment(device, block);
     }
     pickle_.end_dict();
@@ -67,15 +71,16 @@ class SnapshotWriter {
     append_dict();
   }
 
-  /// The owner stands as the innermost frame.
+  /// The owner stands as the innermost frame, with the run for its file.
   void put(const record::Site* site) {
     if (const auto known = stacks_.find(site); known != stacks_.end()) return pickle_.put(known->second);
     pickle_.start_list();
     stacks_.emplace(site, pickle_.keep());
-    append_frame(site->library_name, 0, owner_of(*site));
+    append_frame(origin_, 0, owner_of(*site));
     for (const Frame& frame : site->stack) {
+      if (is_glue(frame)) continue;
       append_frame(frame.file, frame.is_python() ? frame.position : 0,
-                   frame.is_python() ? frame.function : symbols_.describe(frame));
+                   frame.is_python() ? frame.function : symbols_.describe_briefly(frame));
     }
   }
 
@@ -138,6 +143,7 @@ class SnapshotWriter {
 
   Symbols& symbols_;
   Pickle pickle_;
+  std::string origin_;  // Of the device that is being written.
   std::unordered_map<const char*, Pickle::Kept> words_;
   std::unordered_map<const record::Site*, Pickle::Kept> stacks_;
 };
@@ -157,7 +163,7 @@ std::vector<ViewerDevice> viewer_devices(std::span<const Rank> ranks) {
 }
 
 void write_torch_snapshot(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out) {
-  SnapshotWriter(symbols, out).write(viewer_devices(ranks));
+  SnapshotWriter(symbols, out).write(viewer_devices(ranks), !mixture_of(ranks).empty());
 }
 
 }  // namespace vramguard::cli

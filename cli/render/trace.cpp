@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cli/render/origins.hpp"
 #include "cli/render/protobuf.hpp"
 #include "cli/render/site.hpp"
 #include "common/text.hpp"
@@ -72,13 +73,18 @@ void apply(const Event& event, const record::Site* site, Levels& levels) {
 
 class RankWriter {
  public:
-  RankWriter(const Rank& rank, uint64_t number, OutputFile& out)
-      : rank_(rank), run_(*rank.run), number_(number), out_(out), names_(column_names(run_)) {}
+  RankWriter(const Rank& rank, uint64_t number, std::string origin, OutputFile& out)
+      : rank_(rank),
+        run_(*rank.run),
+        number_(number),
+        origin_(std::move(origin)),
+        out_(out),
+        names_(column_names(run_)) {}
 
   void write(uint32_t pid, Symbols& symbols) {
     write_names(symbols);
     const std::string name = rank_.label + (run_.header.simulated != 0 ? ", simulated: " : ": ") +
-                             printable(command_line(run_.command));
+                             printable(command_line(run_.command)) + " (" + origin_ + ")";
     const Message process = Message().add(track::kPid, pid).add(track::kProcessName, as_utf8(name));
     send(packet::kTrack, Message().add(track::kId, id_of(kProcess)).add(track::kProcess, process));
     if (!run_.history) return;
@@ -193,6 +199,7 @@ class RankWriter {
   const Rank& rank_;
   const record::Run& run_;
   const uint64_t number_;
+  const std::string origin_;
   OutputFile& out_;
   const std::array<std::string, record::kColumns> names_;
   std::array<bool, kTracks> is_described_{};
@@ -209,10 +216,12 @@ void write_trace(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out)
   constexpr uint32_t kAboveEveryPid = 1 << 22;
   std::set<uint32_t> pids;
   uint32_t number = 0;
+  const bool is_mixed = !mixture_of(ranks).empty();
   for (const Rank& rank : ranks) {
     const uint32_t pid = rank.run->header.pid;
     ++number;
-    RankWriter(rank, number, out).write(pids.insert(pid).second ? pid : kAboveEveryPid + number, symbols);
+    RankWriter(rank, number, label_origin(*rank.run, is_mixed), out)
+        .write(pids.insert(pid).second ? pid : kAboveEveryPid + number, symbols);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "common/descriptor.hpp"
 #include "common/text.hpp"
 #include "planner/table/live_page.hpp"
+#include "planner/table/secrets.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -50,7 +51,7 @@ Process as_process(const fs::path& folder, uint64_t pid, const LiveFigures& figu
   Process process{.pid = pid,
                   .rank = figures.rank,
                   .is_simulated = figures.simulated != 0,
-                  .command = split_words(read_file(folder / "cmdline").value_or("")),
+                  .command = mask_secrets(split_words(read_file(folder / "cmdline").value_or(""))),
                   .spilled_bytes = figures.spilled_bytes.value,
                   .moved_bytes = figures.moved_bytes.value,
                   .failures = figures.failures.value};

@@ -31,13 +31,18 @@ function showSummary(ranks) {
   ].filter(([, value]) => value !== false);
   byId("totals").replaceChildren(...totals.map(([name, value]) => make("div", make("dt", name), make("dd", value))));
   byId("command").textContent = ranks[0].command;
-  byId("ending").textContent = isOne ? `${ranks[0].label}. ${ranks[0].ending}` : "";
-  byId("warnings").replaceChildren(
-    ...(ranks.some((rank) => rank.simulated) ? [make("span", "Simulated driver")] : []),
-    ...(ranks.some((rank) => rank.isCut) ? [make("span", "A record is cut short or damaged")] : []));
-  fillTable(byId("ranks"), ["Process", "Peak", "At the end", "Failures", "Ending"], isOne ? [] : ranks.map((rank) => [
+  const began = `The run began at ${ranks.map((rank) => rank.began).sort()[0]}.`;
+  byId("ending").textContent = isOne ? `${ranks[0].label}. ${began} ${ranks[0].ending}` : FIGURES.mixture ? "" : began;
+  const warnings = new Set([
+    ...(ranks.some((rank) => rank.simulated) ? ["Simulated driver"] : []),
+    ...(FIGURES.mixture ? [FIGURES.mixture.replace(/^t/, "T")] : []),
+    ...ranks.flatMap((rank) => rank.warnings),
+  ]);
+  byId("warnings").replaceChildren(...[...warnings].map((text) => make("span", text)));
+  const headings = ["Process", "Peak", "At the end", "Failures", "Its run began", "Ending"];
+  fillTable(byId("ranks"), headings, isOne ? [] : ranks.map((rank) => [
     rank.label, rank.timeline ? formatSize(rank.timeline.peak) : "unknown", formatSize(rank.atEnd), rank.failures,
-    rank.ending,
+    rank.began, rank.ending,
   ]));
 }
 

@@ -1,0 +1,48 @@
+// Whether the shim can read this Python's frames.
+#include <unistd.h>
+
+#include "cli/doctor/checks.hpp"
+#include "cli/launch.hpp"
+#include "common/text.hpp"
+#include "planner/table/naming.hpp"
+#include "planner/table/python_stack.hpp"
+
+namespace vramguard::cli {
+namespace {
+
+/// Ends its output with a zero and its version, and then with whatever makes it other than the usual CPython.
+constexpr const char* kDescribe = R"py(
+import sys
+sys.path[:] = [folder for folder in sys.path if folder]
+import os, sysconfig
+text = sys.version.split()[0]
+if sys.implementation.name != "cpython":
+    text += " (" + sys.implementation.name + ")"
+elif sysconfig.get_config_var("Py_GIL_DISABLED"):
+    text += " (free-threaded)"
+elif sysconfig.get_config_var("Py_TRACE_REFS") and sys.version_info < (3, 13):
+    text += " (reference-tracing)"
+sys.stdout.flush()
+os.write(1, os.fsencode("\0" + text))
+os._exit(0)
+)py";
+
+}  // namespace
+
+std::optional<Finding> check_python(const std::optional<std::string>& python, Patience patience) {
+  const Attempt attempt = run_apart(patience, [&](Report /*unused*/) {
+    if (!python) execlp("python3", "python3", "-c", kDescribe, nullptr);
+    return Launch::exec({python.value_or("python"), "-c", kDescribe});
+  });
+  const size_t zero = attempt.output.rfind('\0');
+  if (attempt.mishap || zero == std::string::npos) return std::nullopt;
+  const std::string version = attempt.output.substr(zero + 1);
+  if (PythonStack::knows(version) && !version.ends_with(')'))
+    return Finding{"python", Verdict::ok, "the frames of Python " + version + " can be read"};
+  return Finding{
+      "python", Verdict::warning, describe_unread_python("Python " + version),
+      "Reports then name machine code, and sweep finds fewer sites. The usual builds of CPython 3.10 to "
+      "3.15 can be read."};
+}
+
+}  // namespace vramguard::cli
