@@ -59,6 +59,10 @@ executable('runtime_per_thread', 'programs/runtime_user.cpp', dependencies: base
 executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
            link_args: runtime_folder / 'libcudart.so.13', build_rpath: runtime_folder)
 
+c10 = shared_library('c10', 'programs/mock_torch/c10.cpp', dependencies: base)
+shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', link_with: c10, dependencies: base, kwargs: any_driver)
+shared_library('future_python', 'programs/future_python.cpp')
+
 # The simulated driver under another name, and one that passes all but a few calls on to it.
 healthy_driver = shared_library('healthy_driver', objects: sim_driver.extract_all_objects(recursive: false),
                                 dependencies: common, link_args: '-Wl,-Bsymbolic')
@@ -74,6 +78,7 @@ if not sanitized
   executable('allocation_pair', 'bench/allocation_pair.cpp', dependencies: common, kwargs: any_driver)
   executable('many_events', 'bench/many_events.cpp', dependencies: common, kwargs: any_driver)
   executable('many_pairs', 'bench/many_pairs.cpp', dependencies: common, kwargs: any_driver)
+  executable('many_sites', 'bench/many_sites.cpp', dependencies: common, kwargs: any_driver)
   executable('mapping_costs', 'bench/mapping_costs.cpp', dependencies: base, kwargs: any_driver)
   executable('pager_speed', 'bench/pager_speed.cpp', dependencies: base, kwargs: pager_user)
   executable('store_speed', 'bench/store_speed.cpp', link_with: vmm_parts, dependencies: cuda)

@@ -7,7 +7,7 @@ import statistics
 import tempfile
 import time
 
-from tests.bench import pager, render, spill, steps
+from tests.bench import growth, pager, render, spill, steps
 from tests.support.launch import environment, run
 from tests.support.machine import gpu_is_present
 from tests.support.paths import PROGRAMS
@@ -57,6 +57,7 @@ if __name__ == "__main__":
     start_up()
     side_table()
     render.main()
+    growth.main()
     if gpu_is_present():
         print(run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", shim=False).stdout, end="")
         allocation_pair()

@@ -2,10 +2,11 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
-#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "cli/render/html.hpp"
 #include "cli/render/run.hpp"
+#include "cli/render/summary.hpp"
 #include "cli/render/torch_snapshot.hpp"
 #include "cli/render/trace.hpp"
 #include "common/descriptor.hpp"
@@ -44,8 +45,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   cli::Symbols symbols;
   const auto ranks = cli::as_ranks({&*run, 1});
-  cli::ranks_as_text(ranks, symbols);
-  cli::compact_json(cli::run_as_json(*run, symbols));
+  cli::summary_as_text(ranks, symbols);
+  cli::full_text(ranks, symbols);
+  std::ostringstream json;
+  cli::JsonReport(json).add(*run, symbols);
   for (const auto view : {cli::write_html, cli::write_trace, cli::write_torch_snapshot}) {
     OutputFile out("/dev/null");
     view(ranks, symbols, out);

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import driver, shim
-from tests.support.command import read_record
+from tests.support import driver, memory_kinds, shim
+from tests.support.command import read_record, vramguard
 from tests.support.launch import call, run
 from tests.support.paths import ROOT
 
@@ -38,6 +38,7 @@ CASES = {
     "cupy": ("cupy", "with_cupy.Cupy", {}),
     "numba": ("numba_cuda", "with_numba.Numba", {}),
 }
+HOLDERS = {"torch": "PyTorch", "jax": "JAX", "cupy": "CuPy", "numba_cuda": "Numba"}
 
 
 def exercise(workload):
@@ -51,7 +52,8 @@ def exercise(workload):
             if LIBRARIES_WITH_OWN_BUFFERS.match(site["library"]) and not site["on_host"]:
                 seen["beside"][site["library"]] += site["live_bytes"]
         seen["table"] = shim.usage().held - seen["beside"].total()
-        seen["line"] = max(sites, key=lambda site: site["live_bytes"])["line"]
+        largest = max(sites, key=lambda site: site["live_bytes"])
+        seen["line"], seen["holder"] = largest["line"], largest["holder"]
     error = shim.error_of(case.take, TOO_MUCH)
     seen["error"] = error and any(kind.__name__ in case.errors for kind in type(error).__mro__)
     seen["message"] = str(error)[:200]
@@ -84,7 +86,7 @@ def card_bytes():
     return call(measure_card, shim=False).value
 
 
-def test_framework(launch, tmp_path, record_property):
+def test_framework(launch, request, tmp_path, record_property):
     with ThreadPoolExecutor() as pool:
         hows = ({"shim": False}, {"report": tmp_path / "%p"}, {"limit": LIMIT})
         bare, guarded, limited = pool.map(lambda how: launch(**how), hows)
@@ -96,6 +98,34 @@ def test_framework(launch, tmp_path, record_property):
     assert (bare["error"], guarded["error"], limited["error"]) == (None, None, True)
     assert limited["total"] == LIMIT
     assert "/tests/gpu/frameworks/" in guarded["line"]
+    assert guarded["holder"] == HOLDERS[CASES[request.node.callspec.params["launch"]][0]]
+
+
+def run_out_beside_pytorch():
+    import torch
+
+    weights = torch.ones(GIB // 16, device="cuda", requires_grad=True)
+    weights.sum().backward()  # The gradient is the cache's first growth on that thread.
+    torch.empty(2 * GIB, dtype=torch.uint8, device="cuda")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        torch.empty(GIB, dtype=torch.uint8, device="cuda")
+    assert not memory_kinds.fits(memory_kinds.plain, 2 * GIB)
+    idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return shim.last_report(), idle, max(event.device_memory_usage for event in profile.events())
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="no torch")
+@pytest.mark.parametrize("allocator", ["", "expandable_segments:True"], ids=["default", "expandable"])
+def test_the_report_speaks_of_pytorch(allocator, tmp_path, record_property):
+    how = {"limit": LIMIT, "report": tmp_path / "run", "env": {"PYTORCH_CUDA_ALLOC_CONF": allocator}}
+    report, idle, profiled = call(run_out_beside_pytorch, **how).value
+    summary = vramguard("report", tmp_path / "run").stdout
+    record_property("summary", summary)
+    shown = re.search(r"PyTorch \((\S+) GiB of it idle cache\)", report)
+    assert shown, report
+    assert (float(shown[1]), profiled) == (pytest.approx(idle / GIB, abs=0.06), GIB)
+    assert ("torch.cuda.empty_cache()" in report, "at PyTorch's backward pass" in report) == (True, True), report
+    assert (len(summary.splitlines()) <= 40, "libc10" in summary) == (True, False)
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")

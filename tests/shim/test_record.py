@@ -48,7 +48,7 @@ def test_it_is_whole_however_the_process_ends(ending, status, path):
     assert figures(record) == [(3, 3, 0), (0, 5, 0), (0, 0, 1)]
     assert record["latest_failure"]["asked_bytes"] == 2048 * MIB
     assert record["latest_failure"]["site"] == record["sites"][2]["site"]
-    text = vramguard("report", path).stdout
+    text = vramguard("report", "--full", path).stdout
     assert "on the simulated driver" in text
     assert "asked for 2 GiB" in text
     assert "5 MiB at its peak, 0 bytes at the end" in text
@@ -77,13 +77,13 @@ def with_a_child():
 
 def test_a_child_writes_beside_its_parent(path):
     done = call(with_a_child, sim=SIM, report=path)
-    assert figures(read_record(path)) == [(1, 1, 0)]
-    assert len(read_record(f"{path}.{done.value}")["sites"]) == 3
+    parent, child = json.loads(vramguard("report", "--json", path, f"{path}.{done.value}").stdout)["records"]
+    assert (figures(parent), len(child["sites"]), child["exit_status"]) == ([(1, 1, 0)], 3, 0)
     assert f"writing '{path}.{done.value}'" in done.stderr
 
 
 def test_it_replaces_an_old_record_and_nothing_else(path):
-    call(with_a_child, sim=SIM, report=path)
+    os.unlink(f"{path}.{call(with_a_child, sim=SIM, report=path).value}")
     assert read_record(path)["pid"] != call(work, sim=SIM, report=path).value == read_record(path)["pid"]
     assert len(read_record(path)["sites"]) == 3
     path.write_text("my thesis")
@@ -139,7 +139,7 @@ class TestBadFiles:
         return path.read_bytes()[:BLOCK_BYTES].rstrip(b"\0")
 
     def test_a_cut_record_is_read_up_to_the_cut(self, path, content):
-        for size, sites in ((len(content) - 60, 2), (100, 0)):
+        for size, sites in ((len(content) - 100, 2), (100, 0)):
             path.write_bytes(content[:size])
             done = vramguard("report", "--json", path)
             assert (done.returncode, len(json.loads(done.stdout)["records"][0]["sites"])) == (0, sites)

@@ -1,15 +1,16 @@
 """Each allocation's stack, in machine code and in Python."""
 
-import ctypes
+import json
 import re
+import sys
 
 import pytest
 
 from tests.shim import python_lines
-from tests.support import driver, shim
-from tests.support.command import read_record
+from tests.shim.test_naming import through
+from tests.support.command import read_record, vramguard
 from tests.support.launch import call, run
-from tests.support.paths import PROGRAMS, SIM_FOLDER
+from tests.support.paths import PROGRAMS, SHIM, SIM_FOLDER
 from tests.support.pythons import MINORS, find_python
 
 SIM = "l4:1GiB"
@@ -28,18 +29,6 @@ def test_python_frames_are_those_of_pythons_own_traceback(minor, tmp_path):
     assert found == {tuple(stack): int(size) for size, stack in expected.items()}
 
 
-def through(files):
-    """Fails an allocation under one frame in each of these files, the innermost first."""
-    driver.start()
-    function = driver.cuda().cuMemAlloc_v2
-    for file in files:
-        scope = {"inner": function}
-        exec(compile("def outer(*arguments): return inner(*arguments)", file, "exec"), scope)
-        function = scope["outer"]
-    function(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(1 << 40))
-    return shim.last_report()
-
-
 def test_the_line_is_the_users_and_not_the_allocators():
     installed = "/env/lib/python3.12/site-packages"
     files = [
@@ -51,7 +40,7 @@ def test_the_line_is_the_users_and_not_the_allocators():
         "/home/warp/newton/my\nmodel.py",
         "/home/main.py",
     ]
-    assert "Asked at /home/warp/newton/my\\x0amodel.py:1 in outer\n" in call(through, files, sim=SIM).value
+    assert "Asked at /home/warp/newton/my\\x0amodel.py:1 in outer\n" in call(through, (2048, files), sim=SIM).value
 
 
 def sites_of_program(tmp_path, **how):
@@ -84,6 +73,41 @@ def test_a_sites_name_is_the_same_in_every_run_and_fails_that_site(tmp_path):
     assert done.returncode == 1
     assert f"Asked at site {names[3]} in call_sites" in done.stderr
     assert f"vramguard report {tmp_path}/run" in done.stderr
+
+
+@pytest.mark.unsanitized
+def test_thousands_of_sites_at_one_depth_are_told_apart_and_known_again(tmp_path):
+    assert run(PROGRAMS / "many_sites", 1200, sim=SIM, report=tmp_path / "run").returncode == 0
+    sites = read_record(tmp_path / "run")["sites"]
+    assert [site["requests"] for site in sites] == 1200 * [2]
+    assert [int("".join(re.findall(r"step<(\d)>", "".join(site["stack"])))) for site in sites] == list(range(1200))
+
+
+UNREAD = "cannot read the frames of Python 3.99.0, so sites have no line of Python"
+
+
+@pytest.mark.unsanitized
+def test_a_python_whose_frames_cannot_be_read_is_named_in_the_report_and_by_sweep(tmp_path):
+    future = PROGRAMS / "libfuture_python.so"
+    how = {"sim": SIM, "env": {"LD_PRELOAD": f"{future}:{SHIM}"}}
+    assert UNREAD in run(PROGRAMS / "call_sites", fail_at=2, report=tmp_path / "run", **how).stderr
+    assert UNREAD in vramguard("report", tmp_path / "run").stderr
+    done = vramguard("sweep", "--list", "--", PROGRAMS / "call_sites", sim=SIM, env={"LD_PRELOAD": str(future)})
+    assert done.stderr.count(UNREAD) == 1
+
+
+@pytest.mark.parametrize(
+    ("pretence", "words"),
+    [
+        ("import sys; sys.version = '3.99.0 (main)'", UNREAD),
+        ("import sysconfig; sysconfig.get_config_vars()['Py_GIL_DISABLED'] = 1", "(free-threaded), so sites"),
+    ],
+)
+def test_doctor_warns_of_such_a_python(pretence, words, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(pretence)
+    done = vramguard("doctor", "--json", "--python", sys.executable, sim=SIM, env={"PYTHONPATH": str(tmp_path)})
+    (check,) = [one for one in json.loads(done.stdout)["checks"] if one["check"] == "python"]
+    assert (check["verdict"], words in check["summary"]) == ("warning", True)
 
 
 def in_a_native():

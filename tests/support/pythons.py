@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.paths import ROOT
 
-MINORS = range(10, 15)
+MINORS = range(10, 16)
 
 
 def find_python(minor, *packages):

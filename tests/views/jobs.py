@@ -1,10 +1,13 @@
 """Programs on the simulated driver whose figures are known, and their records."""
 
 import ctypes
+import gzip
 import os
 import random
 import signal
 import sys
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
 from tests.shim.spill import TIGHT
@@ -110,8 +113,9 @@ def record_all(folder):
     records = SimpleNamespace(ranks=[folder / "rank 0", folder / "rank 1"])
     for name in ("leak", "loan", "spill", "markup", "whole", "latest", "killed", "snapshot", "bare_snapshot"):
         setattr(records, name, folder / name)
+    one_run = {"STARTED_BY_VRAMGUARD": f"1:{int(1000 * time.time()):x}"}
     records.pids = [
-        call(small_job, 40 + 10 * rank, sim=SIM, limit="512MiB", report=path, env={"RANK": str(rank)}).value
+        call(small_job, 40 + 10 * rank, sim=SIM, limit="512MiB", report=path, env=one_run | {"RANK": str(rank)}).value
         for rank, path in enumerate(records.ranks)
     ]
     call(with_a_leak, sim=SIM, report=records.leak)
@@ -125,6 +129,13 @@ def record_all(folder):
     call(with_a_snapshot, str(records.snapshot), sim=SIM, limit="512MiB", report=folder / "beside the snapshot")
     call(with_a_snapshot, str(records.bare_snapshot), sim=SIM, limit="512MiB")
     return records
+
+
+def sample(folder):
+    """A record of format 1 from before it named its run, unpacked into `folder`."""
+    path = folder / "version-1.vg"
+    path.write_bytes(gzip.decompress((Path(__file__).parent / "samples/version-1.vg.gz").read_bytes()))
+    return path
 
 
 def render(flag, out, *records):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.command import read_record
 from tests.support.driver import MIB
 from tests.views.jobs import MARKUP, render
 
@@ -56,6 +57,7 @@ def test_one_record(show, records):
     page = show(records.ranks[0])
     assert totals(page).items() >= {"Peak": "140 MiB", "Held at the end": "40 MiB", "Failures": "1"}.items()
     assert texts(page, "#warnings") == ["Simulated driver"]
+    assert f"The run began at {read_record(records.ranks[0])['began']}." in page.inner_text("#ending")
 
     legend = texts(page, "#timeline .legendtext")
     assert {"the limit, 512 MiB", "pinned on the host"} < set(legend)
@@ -66,7 +68,7 @@ def test_one_record(show, records):
 
     holders = {label.rpartition(" in ")[2]: size for label, size in flame(page).items()}
     assert holders.items() >= {"weights, 40 MiB": 40 * MIB, "activations, 100 MiB": 100 * MIB}.items()
-    assert not any("virtual" in label for label in holders)
+    assert not any(word in label for label in [*flame(page), *legend] for word in ("virtual", "ffi", "ctypes"))
     box = page.locator("#flame .slice", has_text="in weights").locator("path")
     narrow = box.bounding_box()["width"]
     box.click()
@@ -88,6 +90,11 @@ def test_ranks_merge_and_each_can_be_chosen(show, records):
     page.select_option("#rank", "#0")
     page.wait_for_selector("body[data-shown='#0']")
     assert (totals(page)["Peak"], max(stacked(page))) == ("140 MiB", 140)
+
+
+def test_records_of_two_runs_say_so(show, records):
+    assert "2 different runs" not in show(*records.ranks).inner_text("#warnings")
+    assert "The records are of 2 different runs" in show(records.ranks[1], records.leak).inner_text("#warnings")
 
 
 def test_many_ranks_at_once_add_up_and_keep_their_peak(show, records):

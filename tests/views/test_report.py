@@ -1,5 +1,6 @@
 """The timeline's figures, several records as text, and the files that `report` writes."""
 
+import ctypes
 import os
 import pickle
 import random
@@ -12,6 +13,7 @@ import time
 
 import pytest
 
+from tests.support import driver
 from tests.support import memory_kinds as kinds
 from tests.support.command import read_record, vramguard
 from tests.support.driver import MIB
@@ -46,10 +48,29 @@ def test_the_summary_has_the_peak_and_its_owners(records):
 
 def test_several_start_with_a_table_in_order_of_rank(records):
     rows = vramguard("report", *reversed(records.ranks)).stdout.splitlines()[1:3]
-    assert [" ".join(row.split()) for row in rows] == [
+    assert [" ".join(row.partition(" UTC ")[2].split()) for row in rows] == [
         f"{140 + 10 * rank} MiB {40 + 10 * rank} MiB 1 0 rank {rank}, pid {pid} (simulated)"
         for rank, pid in enumerate(records.pids)
     ]
+
+
+def at_many_lines():
+    driver.start()
+    scope = {"take": driver.cuda().cuMemAlloc_v2, "address": ctypes.byref(ctypes.c_uint64())}
+    exec(compile("def layer():" + 3 * f"\n  take(address, {MIB})", "/env/site-packages/model.py", "exec"), scope)
+    exec(compile(60 * "layer()\n", "/home/train.py", "exec"), scope)
+    kinds.fits(kinds.plain, 2048 * MIB)
+
+
+@pytest.mark.parametrize("others", [0, 39])
+def test_the_summary_fits_one_screen_and_full_has_the_rest(records, others, tmp_path):
+    call(at_many_lines, sim=SIM, report=tmp_path / "run")
+    files = [*others * [records.leak], tmp_path / "run"]
+    text, full = (vramguard("report", *flags, *files).stdout for flags in ([], ["--full"]))
+    assert len(text.splitlines()) <= 40
+    assert ("asked for 2 GiB" in text, "Held at the peak:" in text, "and 32 more." in text) == (True, True, others > 0)
+    assert all(f"3 MiB at /home/train.py:{line} in" in full for line in range(1, 61))
+    assert (full.count("\nThe run began at "), "in at_many_lines" in full) == (others + 1, True)
 
 
 @pytest.mark.parametrize("name", ["whole", "latest", "killed"])

@@ -8,6 +8,7 @@ import pytest
 from tests.support import driver
 from tests.support.driver import MIB
 from tests.support.launch import call
+from tests.views import torch_viewer
 from tests.views.jobs import MARKUP, render, weights
 from tests.views.readers import pytorch_reader
 
@@ -34,6 +35,15 @@ def test_pytorch_reads_it(load, records):
     stack, size = reader.memory(snapshot, format_flamegraph=str).rsplit(maxsplit=1)
     assert (stack.index("small_job") < stack.index("weights"), int(size)) == (True, 40 * MIB)
     assert "Active Memory Timeline" in reader.trace_plot(snapshot)
+
+
+@pytest.mark.unsanitized
+def test_pytorchs_viewer_shows_it_in_a_browser(browser, load, records, tmp_path):
+    load(records.ranks[0])
+    timeline, history, segments = torch_viewer.look(browser, tmp_path / "snapshot").values()
+    assert (timeline[0] >= 3, segments[0] >= 3, "140M" in timeline[1], "140M" in segments[1]) == 4 * (True,)
+    assert ("40.0MiB" in timeline[1], ":weights" in timeline[1], "run of 2" in timeline[1]) == (True, True, True)
+    assert "OOM (requested 900.0MiB" in history[1]
 
 
 def test_it_has_only_the_opcodes_that_the_browsers_viewer_knows(load, records, tmp_path):
