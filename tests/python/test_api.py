@@ -106,7 +106,11 @@ def test_a_refused_snapshot_says_why(python, tmp_path):
     refusals, wrong = call(cases.refused_snapshots, str(tmp_path), python=python, report=tmp_path / "running")
     assert refusals == [
         ["OSError", errno.ENODATA, "This process has made no CUDA allocation yet, so there is nothing to record"],
-        ["FileExistsError", errno.EEXIST, "It holds something that is not a record, and is left alone"],
+        [
+            "FileExistsError",
+            errno.EEXIST,
+            "It holds something that is not a record, or another process's of this run, and is left alone",
+        ],
         ["OSError", errno.EBUSY, "A running process is recording to it"],
         ["FileNotFoundError", errno.ENOENT, "No such file or directory"],
     ]
