@@ -10,6 +10,7 @@
 #include "common/format.hpp"
 #include "common/text.hpp"
 #include "shim/ladder/ladder.hpp"
+#include "shim/loader/next_function.hpp"
 
 namespace vramguard {
 namespace {
@@ -53,13 +54,14 @@ void print_report_in_signal_handler(const record::Writer& record) {
     config().log.write_in_signal_handler(failure->text());
 }
 
-/// Every process comes here, from a signal handler too, so it takes no lock and looks up no symbol. glibc's
-/// own is only this system call.
-[[noreturn]] void exit_at_once(int status) {
+/// Every process comes here, from a signal handler too, so it takes no lock. `name` is the function that was
+/// called.
+[[noreturn]] void exit_at_once(std::string_view name, int status) {
   record::Writer* record = own_record();
   // A child of `vfork` has its parent's memory, and no handler of `fork` has told it so.
   const bool is_own = record != nullptr && std::cmp_equal(record->header().pid, getpid());
   if (is_own && note_exit(*record, status)) print_report_in_signal_handler(*record);
+  if (void* next = next_function(name)) reinterpret_cast<void (*)(int)>(next)(status);
   for (;;) syscall(SYS_exit_group, status);
 }
 
@@ -106,6 +108,8 @@ void watch_exit_and_crashes() {
 }  // namespace vramguard
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): they are the C library's names
-extern "C" [[gnu::visibility("default")]] void _exit(int status) { vramguard::exit_at_once(status); }
-extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept { vramguard::exit_at_once(status); }
+extern "C" [[gnu::visibility("default")]] void _exit(int status) { vramguard::exit_at_once("_exit", status); }
+extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept {
+  vramguard::exit_at_once("_Exit", status);
+}
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

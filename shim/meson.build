@@ -8,7 +8,7 @@ shim_exports = custom_target(
 # Each folder adds its sources: to the first list what can be tested without intercepting anything.
 logic_sources = []
 door_sources = files('api/api.cpp', 'api/memory.cpp', 'api/meters.cpp', 'api/plan.cpp', 'config.cpp', 'ending.cpp',
-                     'pytorch_watch.cpp',
+                     'pytorch_watch.cpp', 'loader/next_function.cpp',
                      'loader/dlsym_door.cpp', 'loader/driver_library.cpp', 'loader/import_slots.cpp')
 foreach folder : ['accounts', 'hooks', 'ladder', 'spill', 'warp']
   subdir(folder)

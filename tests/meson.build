@@ -61,6 +61,7 @@ executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
 
 c10 = shared_library('c10', 'programs/mock_torch/c10.cpp', dependencies: base)
 shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', link_with: c10, dependencies: base, kwargs: any_driver)
+shared_library('exit_watcher', 'programs/exit_watcher.cpp')
 shared_library('future_python', 'programs/future_python.cpp')
 
 # The simulated driver under another name, and one that passes all but a few calls on to it.

@@ -16,7 +16,7 @@ from tests.support import memory_kinds as kinds
 from tests.support.command import vramguard
 from tests.support.driver import MIB
 from tests.support.launch import attempt, call, run
-from tests.support.paths import COMMAND
+from tests.support.paths import COMMAND, PROGRAMS, SHIM
 
 SIM = "l4:1GiB"
 SMALL = {"sim": SIM, "report_events": 10}
@@ -178,6 +178,12 @@ def test_a_living_process_is_running(tmp_path):
 def test_leaving_at_once_prints_the_report(function):
     done = attempt(end, function, 2048, sim=SIM)
     assert (done.returncode, done.stderr.count("asked for 2 GiB")) == (3, 1)
+
+
+@pytest.mark.unsanitized
+def test_a_library_behind_the_shim_still_sees_it():
+    done = attempt(end, "_exit", 2048, sim=SIM, env={"LD_PRELOAD": f"{SHIM}:{PROGRAMS / 'libexit_watcher.so'}"})
+    assert (done.returncode, done.stderr.count("asked for 2 GiB")) == (4, 1)
 
 
 def with_a_child_that_cannot_start():
