@@ -158,7 +158,7 @@ std::string full_text(std::span<const Rank> ranks, Symbols& symbols) {
   for (const Rank& rank : ranks) {
     const record::Run& run = *rank.run;
     text += (text.empty() ? "" : "\n") + describe_process(run, SIZE_MAX) + describe_failure(run) +
-            describe_lines(run, symbols, SIZE_MAX) + describe_stacks(run, symbols);
+            describe_lines(run, symbols, LineGroups::kAllRows) + describe_stacks(run, symbols);
   }
   return text;
 }

@@ -33,12 +33,13 @@ void LineGroups::add(const std::string& line, const std::string& library_line, u
 std::string LineGroups::describe(size_t most_rows) const {
   std::string text;
   size_t rows = 0;
+  const size_t most_parts = most_rows == kAllRows ? kAllRows : kLibraryLinesShown;
   for (const auto* entry : largest_first(groups_, [](const Group& group) { return group.bytes; })) {
     if (rows++ >= most_rows) break;
     const auto& [line, group] = *entry;
     text += formatted("\n  {:>10} at {}", format_size(group.bytes), shortened(line));
     const auto parts = largest_first(group.by_library_line, std::identity{});
-    const size_t shown = std::min({parts.size(), kLibraryLinesShown, most_rows - rows});
+    const size_t shown = std::min({parts.size(), most_parts, most_rows - rows});
     for (size_t i = 0; i < shown; ++i)
       text += formatted("\n      {:>10} via {}", format_size(parts[i]->second), shortened(parts[i]->first));
     if (shown > 0 && shown < parts.size()) text += formatted(" (and {} more)", parts.size() - shown);

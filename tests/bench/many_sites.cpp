@@ -15,11 +15,11 @@ constexpr int kDigits = 5;
 
 volatile int latest_digit = 0;  // Keeps each call from becoming a jump, and each function unlike the others.
 
-[[gnu::noipa]] void descend(uint64_t site, int digits_left);
+[[gnu::noinline]] void descend(uint64_t site, int digits_left);
 
 /// A site's stack spells its number, with one of these for each digit.
 template <int Digit>
-[[gnu::noipa]] void step(uint64_t site, int digits_left) {  // NOLINT(misc-no-recursion)
+[[gnu::noinline]] void step(uint64_t site, int digits_left) {  // NOLINT(misc-no-recursion)
   descend(site / 10, digits_left - 1);
   latest_digit = Digit;
 }

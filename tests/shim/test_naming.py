@@ -69,6 +69,7 @@ def test_the_users_line_groups_the_lines_of_the_library_that_it_called(tmp_path)
     assert "Asked at /home/sim.py:1 in outer\n    via newton/_src/geometry/mesh.py:1 in outer\n" in report
     assert groups in report
     assert "Held at the peak:\n" + groups in vramguard("report", tmp_path / "run").stdout
+    assert "10 MiB via warp/_src/context.py:1" in vramguard("report", "--full", tmp_path / "run").stdout
     assert read_record(tmp_path / "run")["sites"][2]["library_line"] == "warp/_src/context.py:1 in outer"
 
 

@@ -14,6 +14,7 @@ namespace {
 
 size_t in_use = 0;
 size_t reserved = 0;
+volatile size_t latest_shape = 0;  // Keeps each instance of the template unlike the others.
 
 void report(int64_t change) {
   in_use += static_cast<size_t>(change);
@@ -24,10 +25,11 @@ void report(int64_t change) {
 
 /// Its name is as long as those of PyTorch's own templates.
 template <class Shape>
-[[gnu::noipa]] bool grow_cache(size_t bytes) {
+[[gnu::noinline]] bool grow_cache(size_t bytes) {
   CUdeviceptr address = 0;
   if (cuMemAlloc(&address, bytes) != CUDA_SUCCESS) return false;
   reserved += bytes;
+  latest_shape = sizeof(Shape);
   report(static_cast<int64_t>(bytes));
   return true;
 }
