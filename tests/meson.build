@@ -73,6 +73,10 @@ executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
            link_args: runtime_folder / 'libcudart.so.13', build_rpath: runtime_folder)
 
 shared_module('newer', 'programs/loader/newer_library.cpp', dependencies: base)
+c10 = shared_library('c10', 'programs/mock_torch/c10.cpp', dependencies: base)
+shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', link_with: c10, dependencies: base, kwargs: any_driver)
+shared_library('exit_watcher', 'programs/exit_watcher.cpp')
+shared_library('future_python', 'programs/future_python.cpp')
 shared_library('ailing_driver', 'programs/ailing_driver.cpp', link_with: healthy_driver, dependencies: common)
 
 pager_user = {'link_with': vmm, 'build_rpath': '$ORIGIN/../vmm'} + any_driver
@@ -86,6 +90,7 @@ if not sanitized
   executable('many_events', 'bench/many_events.cpp', dependencies: common, kwargs: any_driver)
   executable('many_graphs', 'bench/many_graphs.cpp', dependencies: base, kwargs: any_driver)
   executable('many_pairs', 'bench/many_pairs.cpp', dependencies: common, kwargs: any_driver)
+  executable('many_sites', 'bench/many_sites.cpp', dependencies: common, kwargs: any_driver)
   executable('mapping_costs', 'bench/mapping_costs.cpp', dependencies: base, kwargs: any_driver)
   executable('pager_speed', 'bench/pager_speed.cpp', dependencies: base, kwargs: pager_user)
   executable('store_speed', 'bench/store_speed.cpp', link_with: vmm_parts, dependencies: cuda)

@@ -8,17 +8,17 @@
 
 #include "common/format.hpp"
 #include "common/text.hpp"
+#include "planner/table/secrets.hpp"
 
 namespace vramguard::cli {
 namespace {
 
 constexpr size_t kBarWidth = 30;
 
-std::string details_of(const SweptSite& site) {
+std::string details_of(const SweptSite& site, const std::string& reproduce) {
   const Grade& grade = site.grade;
   return formatted("  Why: {}\n  Stack:\n{}{}  Reproduce: {}\n", grade.reason, site.view.indented_stack(),
-                   grade.last_errors.empty() ? "" : "  Its last errors:\n" + grade.last_errors,
-                   site.reproduce);
+                   grade.last_errors.empty() ? "" : "  Its last errors:\n" + grade.last_errors, reproduce);
 }
 
 std::string count_of(size_t count, std::string_view noun) {
@@ -86,7 +86,7 @@ std::string sweep_as_text(const Sweep& sweep) {
   for (const SweptSite& site : sweep.sites) {
     if (site.grade.is_bad() || site.grade.outcome == Outcome::not_reached)
       text += formatted("{}: {}\n", site.grade.name(), site.view.title());
-    if (site.grade.is_bad()) text += details_of(site) + "\n";
+    if (site.grade.is_bad()) text += details_of(site, site.reproduce) + "\n";
   }
   text += describe_left_out(sweep) + describe_comparison(sweep);
   text += count_of(sweep.sites.size(), "site") + (sweep.is_simulated ? ", on the simulated driver" : "");
@@ -101,7 +101,7 @@ std::string sweep_as_text(const Sweep& sweep) {
 
 Json sweep_as_json(const Sweep& sweep) {
   Json json{{"format", 1},
-            {"command", sweep.command},
+            {"command", mask_secrets(sweep.command)},
             {"simulated", sweep.is_simulated},
             {"output_varies", sweep.variation.has_value()},
             {"compared", {{"lines", sweep.lines_compared}, {"files", sweep.files_compared}}},
@@ -115,7 +115,7 @@ Json sweep_as_json(const Sweep& sweep) {
     if (!site.grade.is_untested()) one["outcome"] = site.grade.name();
     one.update({{"reason", site.grade.reason},
                 {"seconds", site.grade.duration.count()},
-                {"reproduce", site.reproduce}});
+                {"reproduce", site.reproduce_masked}});
     json[site.grade.is_untested() ? untested : "sites"].push_back(std::move(one));
   }
   return json;
@@ -126,7 +126,7 @@ std::string sweep_as_junit(const Sweep& sweep) {
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "<testsuite name=\"vramguard sweep{}: {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" "
       "skipped=\"{}\">\n",
-      sweep.is_simulated ? " (simulated)" : "", xml(command_line(sweep.command)),
+      sweep.is_simulated ? " (simulated)" : "", xml(command_line(mask_secrets(sweep.command))),
       sweep.sites.size() + sweep.errors.size(), sweep.bad_count(), sweep.errors.size(),
       sweep.count(Outcome::not_reached) + sweep.count(Outcome::left_out));
   if (sweep.variation) {
@@ -135,11 +135,11 @@ std::string sweep_as_junit(const Sweep& sweep) {
   }
   for (const SweptSite& site : sweep.sites) {
     const Grade& grade = site.grade;
-    text += formatted(R"(<testcase classname="{}" name="{}" time="{:.3f}">)", xml(site.view.library),
+    text += formatted(R"(<testcase classname="{}" name="{}" time="{:.3f}">)", xml(site.view.holder),
                       xml(site.view.title()), grade.duration.count());
     if (grade.is_bad()) {
       text += formatted(R"(<failure type="{0}" message="{0}: {1}">{2}</failure>)", grade.name(),
-                        xml(grade.reason), xml(details_of(site)));
+                        xml(grade.reason), xml(details_of(site, site.reproduce_masked)));
     } else if (grade.is_untested()) {
       text += formatted(R"(<skipped message="{}"/>)", xml(grade.reason));
     } else {

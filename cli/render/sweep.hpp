@@ -8,8 +8,9 @@ namespace vramguard::cli {
 
 struct SweptSite {
   SiteView view;
-  std::string reproduce;
+  std::string reproduce = {};
   Grade grade = {};
+  std::string reproduce_masked = {};  ///< Without its secrets, for what is passed on.
 };
 
 struct Sweep {

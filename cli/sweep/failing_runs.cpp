@@ -2,6 +2,7 @@
 
 #include "cli/launch.hpp"
 #include "common/site_name.hpp"
+#include "planner/table/secrets.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -15,8 +16,11 @@ std::string fault_at(const FailedSites& failed, const SweepOptions& options) {
 
 }  // namespace
 
-std::string reproducing_command(const FailedSites& failed, const Sweep& sweep, const SweepOptions& options) {
-  return command_line(Launch::run_command(fault_at(failed, options), sweep.command));
+void say_how_to_reproduce(SweptSite& site, const FailedSites& failed, const Sweep& sweep,
+                          const SweepOptions& options) {
+  const auto command = Launch::run_command(fault_at(failed, options), sweep.command);
+  site.reproduce = command_line(command);
+  site.reproduce_masked = command_line(mask_secrets(command));
 }
 
 FailingRuns::FailingRuns(Sweep& sweep, const SweepOptions& options, const Baseline& baseline,
@@ -70,7 +74,7 @@ void FailingRuns::grade_next_ending() {
   if (site.grade.outcome == Outcome::completed && !options_.stays_full) {
     if (auto more = retries_.with_retry(failed_[index], trial)) return start(index, std::move(*more));
   }
-  site.reproduce = reproducing_command(failed_[index], sweep_, options_);
+  say_how_to_reproduce(site, failed_[index], sweep_, options_);
   time_of_sites_done_ += site.grade.duration;
   show_progress(++sites_done_, sweep_.sites.size(), sweep_.bad_count());
 }

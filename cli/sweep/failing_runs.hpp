@@ -7,7 +7,8 @@
 namespace vramguard::cli {
 
 /// The `vramguard run` command that fails these sites as the sweep does.
-std::string reproducing_command(const FailedSites& failed, const Sweep& sweep, const SweepOptions& options);
+void say_how_to_reproduce(SweptSite& site, const FailedSites& failed, const Sweep& sweep,
+                          const SweepOptions& options);
 
 /// The runs in which an allocation fails: one for each site, and one more for each retry there.
 class FailingRuns {

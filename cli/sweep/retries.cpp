@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/settings.hpp"
+#include "planner/table/naming.hpp"
 
 namespace vramguard::cli {
 namespace {

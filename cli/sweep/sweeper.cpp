@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "cli/sweep/failing_runs.hpp"
 #include "common/text.hpp"
+#include "planner/table/naming.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -29,8 +30,11 @@ std::string last_errors_of(const Trial& trial) {
 std::vector<SiteView> sites_of(const Trial& clean) {
   Symbols symbols;
   std::set<uint64_t> seen;
+  std::set<std::string> unread_pythons;
   std::vector<SiteView> sites;
   for (const record::Run& run : clean.records) {
+    if (!run.unread_python.empty() && unread_pythons.insert(run.unread_python).second)
+      say("warning: " + describe_unread_python(run.unread_python));
     if (run.header.stackless.value > 0)
       say("warning: a record is full, so its later sites are swept as one for each library");
     for (const record::Site& site : run.sites) {
@@ -106,7 +110,7 @@ class Sweeper {
     sweep_.is_simulated = clean.records.front().header.simulated != 0;
     for (const SiteView& site : sites) {
       if (is_wanted(site, options_.filters))
-        sweep_.sites.push_back({site, reproducing_command({site.figures.id}, sweep_, options_)});
+        say_how_to_reproduce(sweep_.sites.emplace_back(site), {site.figures.id}, sweep_, options_);
     }
     if (!sweep_.sites.empty()) return std::nullopt;
     return Error{"--filter matches none of the " + std::to_string(sites.size()) +

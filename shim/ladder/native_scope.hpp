@@ -39,7 +39,7 @@ struct NativeScope {
   /// From its first failure on, a native runs dry: it gets addresses with no memory behind them, and its
   /// kernels, copies and fills are dropped. So it returns by its usual path, and frees what it took.
   bool is_dry = false;
-  uint32_t work_queued = 0;  ///< Kernels, copies and fills that the driver took.
+  uint32_t work_queued = 0;    ///< Kernels, copies and fills that the driver took.
   bool lookup_failed = false;  ///< A kernel that it asked about, without launching it, found no room.
   uint64_t borrowed = 0;
   uint64_t impossible_bytes = 0;  ///< A request that no machine could meet.

@@ -3,6 +3,7 @@
 #include "shim/hooks/unknown_functions.hpp"
 #include "shim/ladder/ladder.hpp"
 #include "shim/loader/driver_library.hpp"
+#include "shim/pytorch_watch.hpp"
 
 namespace vramguard {
 namespace {
@@ -12,7 +13,7 @@ struct ProcessLadder : Ladder {
   explicit ProcessLadder(const DriverLibrary& library)
       : Ladder(library.driver, config(),
                {library.stacks, library.nvml, library.is_simulated, watch_exit, watch_exit_and_crashes,
-                is_known_function}) {}
+                is_known_function, watch_pytorch}) {}
 };
 constinit ProcessLocal<ProcessLadder> instance;
 

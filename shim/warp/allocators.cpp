@@ -50,7 +50,8 @@ void allocate_array(const Wrapper& wrapper, CallFrame& frame) {
 }  // namespace
 
 void run_allocator(Wrapper& wrapper, CallFrame& frame) {
-  if (this_thread.allocating_for != nullptr) return allocate(wrapper, frame);  // One allocator calling another.
+  if (this_thread.allocating_for != nullptr)
+    return allocate(wrapper, frame);  // One allocator calling another.
   if (GuardedCall* call = calling_native(wrapper)) {
     const Override asking(call->asker, asker_of(wrapper, frame));
     return allocate_for_warp(wrapper, frame);
@@ -60,7 +61,8 @@ void run_allocator(Wrapper& wrapper, CallFrame& frame) {
   } else {
     allocate_for_warp(wrapper, frame);
   }
-  // The program's first array is the earliest sign that Warp uses the device, and the likeliest time for room.
+  // The program's first array is the earliest sign that Warp uses the device, and the likeliest time for
+  // room.
   if (Ladder* own = ladder_if_made(); own != nullptr && frame.result != 0 && !this_thread.inside_hook)
     wrapper.warp.cub.ensure(*own, Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context));
 }

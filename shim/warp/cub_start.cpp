@@ -18,7 +18,8 @@ bool has_room_for_code(Ladder& ladder, CUdevice device) {
   };
   return has_room() || ladder.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
          (ladder.reclaimer.reclaim(device, nullptr, kRoomForFirstKernel) && has_room()) ||
-         (ladder.spill != nullptr && ladder.spill->make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
+         (ladder.spill != nullptr &&
+          ladder.spill->make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
 }
 
 }  // namespace

@@ -13,8 +13,9 @@ namespace vramguard::warp {
 
 /// Gets CUB, inside one Warp, past its first call on each device while there is room.
 ///
-/// That call loads a kernel to learn what it was compiled for, and CUB keeps the answer for good, an error too. After
-/// such an error every sort, scan and sparse native does nothing and reports nothing, however much is free.
+/// That call loads a kernel to learn what it was compiled for, and CUB keeps the answer for good, an error
+/// too. After such an error every sort, scan and sparse native does nothing and reports nothing, however much
+/// is free.
 class CubStart {
  public:
   enum class State : uint8_t { pending, started, spoiled, no_room };
@@ -34,7 +35,9 @@ class CubStart {
 
  private:
   State start(Ladder& ladder, CUcontext context);
-  std::atomic<State>& state_of(CUdevice device) { return states_.at(static_cast<size_t>(device) % kMostDevices); }
+  std::atomic<State>& state_of(CUdevice device) {
+    return states_.at(static_cast<size_t>(device) % kMostDevices);
+  }
 
   std::atomic<CUcontext> started_in_{nullptr};
   std::array<std::atomic<State>, kMostDevices> states_{};

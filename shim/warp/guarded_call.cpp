@@ -14,7 +14,8 @@ namespace {
 constexpr const char* kEmpty = "It has no triangles or boxes to build from, and needs at least one.";
 constexpr const char* kNoPoints = "It has no points to build from, and needs at least one.";
 constexpr const char* kSpoiled =
-    "Warp's first sort or scan on this device found no room for its code, and none can work until the process ends.";
+    "Warp's first sort or scan on this device found no room for its code, and none can work until the "
+    "process ends.";
 constexpr const char* kHalfBuilt =
     "The object is half built, and using it raises until it has been built again or deleted.";
 constexpr const char* kHalfRewritten =
@@ -77,11 +78,12 @@ void GuardedCall::check_volume_of_no_points() {
   if (!has_made_object()) {
     if (object_id_ == 0 || work_queued == 0) stop(Failure::Cause::bad_argument, kNoPoints);
   } else if (work_queued == 0) {
-    ladder_.quarantine.add({.address = frame_.result,
-                            .warp = &wrapper_.warp.library,
-                            .message = "The volume was made from no points, and holds no grid until it is rebuilt.",
-                            .was_captured = true,
-                            .stops_graphs = false});
+    ladder_.quarantine.add(
+        {.address = frame_.result,
+         .warp = &wrapper_.warp.library,
+         .message = "The volume was made from no points, and holds no grid until it is rebuilt.",
+         .was_captured = true,
+         .stops_graphs = false});
     screens_work.store(true);
     failure_awaits_python = wrapper_.raises_in_python;
   }

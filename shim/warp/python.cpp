@@ -151,7 +151,8 @@ Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexc
     if (ladder().quarantine.any() && ask(api, globals, "check_launches", "O", arguments[1]))
       launches_are_checked.store(true);
     if (!failure) return as_usual();
-    if (has_emptied_caches(api, globals, *failure)) return api.PyObject_Call(arguments[1], arguments[2], nullptr);
+    if (has_emptied_caches(api, globals, *failure))
+      return api.PyObject_Call(arguments[1], arguments[2], nullptr);
     raise_failure(api, globals, *failure);
   } catch (const std::bad_alloc&) {
     api.PyErr_NoMemory();

@@ -72,7 +72,9 @@ void WarpLibrary::do_without(std::string_view function, std::string_view why) {
     loss = formatted("no call is refused before entry{}", and_spill);
   } else {
     is_audited = shows_its_allocations = false;
-    loss = formatted("a native that can neither allocate nor borrow may leak, and a cuBQL build may then hang{}", and_spill);
+    loss =
+        formatted("a native that can neither allocate nor borrow may leak, and a cuBQL build may then hang{}",
+                  and_spill);
   }
   if (!has_warned_.exchange(true))
     config().log.warn(formatted("in Warp {}, {} {}. So {}.", printable(version), function, why, loss));

@@ -7,7 +7,7 @@ import statistics
 import tempfile
 import time
 
-from tests.bench import graphs, pager, render, spill, steps
+from tests.bench import graphs, growth, pager, render, spill, steps
 from tests.support.launch import environment, run
 from tests.support.machine import gpu_is_present
 from tests.support.paths import PROGRAMS
@@ -58,6 +58,7 @@ if __name__ == "__main__":
     side_table()
     graphs.main()
     render.main()
+    growth.main()
     if gpu_is_present():
         print(run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", shim=False).stdout, end="")
         allocation_pair()

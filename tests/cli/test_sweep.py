@@ -263,6 +263,12 @@ def test_users_text_stays_text_in_junit(tmp_path):
     assert '</a>&"\\x01\ufffd\ufffd' in ElementTree.parse(tmp_path / "x").find(".//failure").text
 
 
+def test_secrets_are_masked_in_what_is_passed_on(tmp_path):
+    done = sweep("--junit", tmp_path / "x", "--", "env", "HF_TOKEN=hunter22", *PLANTED, "aborts")
+    for text in ((tmp_path / "x").read_text(), str(done.result)):
+        assert ("HF_TOKEN=***" in text, "hunter22" in text) == (True, False)
+
+
 def start_sweep(*words, env=None, **streams):
     def as_from_a_shell():
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -61,7 +61,7 @@ class TestThePlainBuild:
         hooks = [symbol + ending for symbol, suffix in listed for ending in ("", suffix)]
         api = re.findall(r"\b(vramguard_\w+)\(", (ROOT / "shim/api/vramguard.h").read_text())
         exported = {line.split()[-1] for line in tool("nm", "-D", "--defined-only").splitlines()}
-        assert exported == {"dlsym", *hooks, *api}
+        assert exported == {"dlsym", "_exit", "_Exit", *hooks, *api}
         assert not [name for name in exported if name.startswith(("cuda", "wp_"))]
 
     def test_needs_only_the_c_library(self):
@@ -72,6 +72,12 @@ class TestThePlainBuild:
         """libstdc++'s, which are compiled in, come from .cc files and only number their facets."""
         constructors = re.findall(r"_GLOBAL__sub_I_(\S+)", tool("nm"))
         assert [name for name in constructors if not name.endswith(".cc")] == []
+
+    def test_all_that_it_does_at_load_is_to_look_at_standard_error(self):
+        sources = [
+            path for folder in ("common", "cuda", "planner", "shim", "vmm") for path in (ROOT / folder).rglob("*pp")
+        ]
+        assert [path.name for path in sources if "constructor]]" in path.read_text()] == ["harmless_write.cpp"]
 
     def test_loads_with_64_kib_pages_and_keeps_the_stack_unexecutable(self):
         segments = tool("readelf", "-lW")
