@@ -45,7 +45,7 @@ def test_all_is_well(tmp_path):
     assert result["checks"] == {
         "shim": f"ok | {SHIM} loads",
         "host": "ok | 110 GiB can be taken: 117 GiB available, and the floor keeps 7.4 GiB",
-        "driver": "ok | for CUDA 13.0, simulated",
+        "driver": "ok | for CUDA 13.5, simulated",
         "0 device": "ok | simulated l4",
         "0 memory": "ok | discrete, 1 GiB usable of 1 GiB",
         "0 vmm": "ok | a kernel read and wrote it",
@@ -198,9 +198,9 @@ def plant_warp(folder, config):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize(("version", "verdict"), [("1.17.0", "warning"), ("1.18.0", "ok"), ("1.19.0", "ok")])
-def test_real_warps(version, verdict):
-    assert warp_check("--python", sys.executable, warp=version).startswith(f"{verdict} | {version} in ")
+@pytest.mark.parametrize(("version", "standing"), [("1.17.0", "guarded"), ("1.18.0", "audited"), ("1.20.1", "audited")])
+def test_real_warps(version, standing):
+    assert re.match(rf"ok \| {version} in \S+ is {standing}", warp_check("--python", sys.executable, warp=version))
 
 
 @pytest.mark.unsanitized
@@ -210,8 +210,7 @@ def test_real_warps(version, verdict):
 )
 def test_an_unaudited_warp_is_not_imported(tmp_path, bare_python, config, version):
     line = warp_check(env=plant_warp(tmp_path, config) | {"PATH": str(bare_python)})
-    assert line.startswith(f"warning | {version} in {tmp_path}/warp is not audited (audited: 1.18.0, 1.19.0)")
-    assert line.endswith(f"{bare_python}/python3 -m pip install warp-lang==1.19.0")
+    assert line.startswith(f"ok | {version} in {tmp_path}/warp is guarded; it is not audited")
 
 
 @pytest.mark.unsanitized

@@ -12,6 +12,11 @@ from tests.support.launch import attempt, call
 pytestmark = pytest.mark.gpu
 
 
+@pytest.fixture(autouse=True)
+def exact_heap(monkeypatch):
+    monkeypatch.setenv(*fault_sweep.EXACT_HEAP)
+
+
 def sweep(name):
     bench, cases = load()
     return fault_sweep.sweep(bench, cases[name])
@@ -46,6 +51,7 @@ class TestEachAllocation:
         record_property("trials", len(failed))
         record_property("states", dict(Counter(one.get("state") for one in failed)))
         record_property("most host growth", max((one["host_growth"] for one in failed if "error" in one), default=0))
+        record_property("usual host growth", done.value["trials"][0]["host_growth"])
         fault_sweep.check_without_lending(done.value)
         assert "Exception ignored" not in done.stderr
         assert "vramguard" not in done.stderr

@@ -13,6 +13,11 @@ SIM = "l4:1GiB"
 TABLES = ("on", "unaudited", "off")
 
 
+@pytest.fixture(autouse=True)
+def exact_heap(monkeypatch):
+    monkeypatch.setenv(*fault_sweep.EXACT_HEAP)
+
+
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", CASES)
 def test_completes_on_loan(name, table):
@@ -36,12 +41,12 @@ def sweep_with_a_planted_leak():
             return bool(ctypes.CDLL(None).malloc(4096) | 1)
 
     driver.start()
-    return fault_sweep.sweep(Bench(), Leaky)["trials"][-1].get("fault")
+    return fault_sweep.sweep(Bench(), Leaky)["trials"][-1]["host_growth"]
 
 
 @pytest.mark.unsanitized
 def test_the_sweep_sees_a_leak_on_the_host():
-    assert call(sweep_with_a_planted_leak, sim=SIM, loan=0).value == "leaked on the host"
+    assert call(sweep_with_a_planted_leak, sim=SIM, loan=0).value >= 4096
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 from tests.support import driver, shim
 
-SMALLEST_HOST_LEAK = 2048
+SMALLEST_HOST_LEAK = 128
+EXACT_HEAP = ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")  # Or freed blocks would count as used.
 
 
 class Case:
@@ -127,29 +128,32 @@ def _trial_on_device(bench, make_case, when):
     return seen if after == before else seen | {"fault": f"leaked {after} against {before}"}
 
 
-def trial(bench, make_case, when):
-    """Also watches the host's heap. Caches and tables grow now and then, but a leak shows every time."""
-    for _ in range(4):
+def trial(bench, make_case, when, usual_growth=None):
+    """Also watches the host's heap. Tables grow now and then, but a leak shows every time."""
+    growths = []
+    for _ in range(12):
         gc.collect()
         before = _host_bytes()
         seen = _trial_on_device(bench, make_case, when)
-        seen["host_growth"] = _host_bytes() - before
-        if "fault" in seen or "error" not in seen or seen["host_growth"] < SMALLEST_HOST_LEAK:
-            return seen
-    return seen | {"fault": "leaked on the host"}
+        growths.append(_host_bytes() - before - (usual_growth or 0))
+        is_watched = "error" in seen or (when is None and usual_growth is None)
+        if "fault" in seen or not is_watched or growths[-1] < SMALLEST_HOST_LEAK:
+            break
+    return seen | {"host_growth": min(growths)}
 
 
 def sweep(bench, case):
     """A clean call, then each allocation failed alone, then with all later ones. Stops at the first fault."""
     gc.collect()
     gc.freeze()  # The many collections that follow need not look at the modules.
-    trial(bench, case, None)  # Warp keeps a few buffers from the first use of some operations.
+    _trial_on_device(bench, case, None)  # Warp keeps a few buffers from the first use of some operations.
     trials = [trial(bench, case, None)]
+    usual_growth = max(trials[0]["host_growth"], 0)
     count = trials[0]["requests"]
     for when in [f"{n}{later}" for later in ("", "+") for n in range(1, count + 1)]:
         if "fault" in trials[-1]:
             break
-        trials.append(trial(bench, case, when))
+        trials.append(trial(bench, case, when, usual_growth))
     declared = {name: getattr(case, name) for name in ("native", "reserves", "spares", "stands")}
     table = os.environ.get("VRAMGUARD_WARP_TABLE", "on")
     audited = table == "on" and bench.is_audited
@@ -161,7 +165,7 @@ def sweep(bench, case):
 def _check_common(result):
     case = SimpleNamespace(**result["declared"])
     clean, *failed = result["trials"]
-    assert [one for one in result["trials"] if "fault" in one] == []
+    assert "fault" not in result["trials"][-1], result["trials"][-1]  # A sweep stops at its first.
     assert clean["requests"] > 0
     assert len(failed) == 2 * clean["requests"]
     assert clean["layers"] == []
@@ -190,6 +194,7 @@ def check_without_lending(result):
         assert all(one["layers"] != ["refusals"] for one in with_later), "a guess refused a call"
     elif case.stands:
         assert all(one.get("state", "intact") == "intact" for one in alone + with_later)
+    assert [one for one in alone + with_later if "error" in one and one["host_growth"] >= SMALLEST_HOST_LEAK] == []
     kind = "SparseMemoryError" if case.native.startswith("wp_bsr_") else "NativeMemoryError"
     for one in alone + with_later:
         raised = (one.get("error"), one.get("native"))
