@@ -41,12 +41,12 @@ def sweep_with_a_planted_leak():
             return bool(ctypes.CDLL(None).malloc(4096) | 1)
 
     driver.start()
-    return fault_sweep.sweep(Bench(), Leaky)["trials"][-1]["host_growth"]
+    return fault_sweep.sweep(Bench(), Leaky)["trials"][-1].get("fault")
 
 
 @pytest.mark.unsanitized
 def test_the_sweep_sees_a_leak_on_the_host():
-    assert call(sweep_with_a_planted_leak, sim=SIM, loan=0).value >= 4096
+    assert call(sweep_with_a_planted_leak, sim=SIM, loan=0).value == "leaked on the host"
 
 
 @pytest.mark.parametrize("name", CASES)

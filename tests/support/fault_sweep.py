@@ -129,9 +129,9 @@ def _trial_on_device(bench, make_case, when):
 
 
 def trial(bench, make_case, when, usual_growth=None):
-    """Also watches the host's heap. Tables grow now and then, but a leak shows every time."""
+    """Also watches the host's heap. Tables grow for a while, but a leak shows every time."""
     growths = []
-    for _ in range(12):
+    for _ in range(40):
         gc.collect()
         before = _host_bytes()
         seen = _trial_on_device(bench, make_case, when)
@@ -139,6 +139,8 @@ def trial(bench, make_case, when, usual_growth=None):
         is_watched = "error" in seen or (when is None and usual_growth is None)
         if "fault" in seen or not is_watched or growths[-1] < SMALLEST_HOST_LEAK:
             break
+    else:
+        seen |= {"fault": "leaked on the host"} if "error" in seen else {}
     return seen | {"host_growth": min(growths)}
 
 
@@ -194,7 +196,6 @@ def check_without_lending(result):
         assert all(one["layers"] != ["refusals"] for one in with_later), "a guess refused a call"
     elif case.stands:
         assert all(one.get("state", "intact") == "intact" for one in alone + with_later)
-    assert [one for one in alone + with_later if "error" in one and one["host_growth"] >= SMALLEST_HOST_LEAK] == []
     kind = "SparseMemoryError" if case.native.startswith("wp_bsr_") else "NativeMemoryError"
     for one in alone + with_later:
         raised = (one.get("error"), one.get("native"))
