@@ -46,6 +46,7 @@ own_folder = (wheel ? python.get_install_dir() : get_option('libdir')) / 'vramgu
 subdir('common')
 subdir('cuda')
 subdir('planner')
+subdir('record')
 subdir('vmm')
 subdir('python')
 subdir('shim')
@@ -55,15 +56,16 @@ subdir('cli')
 # 64 KiB segments load on every aarch64 kernel.
 shim_link_args = ['-Wl,--version-script=' + shim_exports.full_path(), '-Wl,-z,now', '-Wl,-z,nodelete',
                   '-Wl,-z,max-page-size=65536']
-shim = shared_library('vramguard', link_whole: [shim_logic, shim_doors, dlsym_filter], dependencies: planner,
-                      link_args: shim_link_args + self_contained, link_depends: shim_exports,
-                      install: true, install_dir: wheel ? own_folder : get_option('libdir'))
+shim = shared_library('vramguard', link_whole: [shim_logic, shim_doors, dlsym_filter],
+                      dependencies: [planner, record], link_args: shim_link_args + self_contained,
+                      link_depends: shim_exports, install: true,
+                      install_dir: wheel ? own_folder : get_option('libdir'))
 
 # Apart, since nothing else is compiled differently for a wheel.
 own_files = static_library('own_files', 'cli/own_files.cpp', dependencies: base,
                            cpp_args: [cli_args, '-DVRAMGUARD_IN_WHEEL=@0@'.format(wheel)])
 executable('vramguard', cli_sources, cpp_args: cli_args, cpp_pch: precompiled['command'],
-           link_with: [own_files, page], dependencies: planner, link_args: self_contained,
+           link_with: [own_files, page], dependencies: [planner, record], link_args: self_contained,
            link_depends: death_watch, install: true)
 
 subdir('packaging')

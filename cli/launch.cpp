@@ -10,7 +10,7 @@
 #include "cli/own_files.hpp"
 #include "common/settings.hpp"
 #include "common/text.hpp"
-#include "planner/table/record_file.hpp"
+#include "record/record_file.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "common/format.hpp"
 #include "common/text.hpp"
-#include "planner/table/record_file.hpp"
+#include "record/record_file.hpp"
 
 namespace vramguard::cli {
 namespace {

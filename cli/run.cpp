@@ -2,7 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/launch.hpp"
-#include "planner/table/this_run.hpp"
+#include "record/this_run.hpp"
 
 namespace vramguard::cli {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -19,6 +20,7 @@ class [[nodiscard]] Result {
   Result(Error error) : state_(std::move(error)) {}
 
   explicit operator bool() const { return state_.index() == 0; }
+  bool failed() const { return state_.index() != 0; }
   T& operator*() { return std::get<0>(state_); }
   const T& operator*() const { return std::get<0>(state_); }
   const T* operator->() const { return &std::get<0>(state_); }
@@ -26,6 +28,23 @@ class [[nodiscard]] Result {
 
  private:
   std::variant<T, Error> state_;
+};
+
+/// The outcome of an action that has no value: `return {};` is success. Ask `failed()`, since a conversion to
+/// bool could be read either way.
+template <>
+class [[nodiscard]] Result<void> {
+ public:
+  Result() = default;
+  Result(Error error) : error_(std::move(error)) {}
+
+  bool failed() const { return error_.has_value(); }
+  const Error& error() const {
+    return error_.value();
+  }  // NOLINT(bugprone-unchecked-optional-access): it throws
+
+ private:
+  std::optional<Error> error_;
 };
 
 }  // namespace vramguard

@@ -7,14 +7,13 @@ shim_exports = custom_target(
 
 # Each folder adds its sources: to the first list what can be tested without intercepting anything.
 logic_sources = []
-door_sources = files('api/api.cpp', 'api/memory.cpp', 'api/meters.cpp', 'api/plan.cpp', 'config.cpp', 'ending.cpp',
-                     'pytorch_watch.cpp', 'loader/next_function.cpp',
-                     'loader/dlsym_door.cpp', 'loader/driver_library.cpp', 'loader/import_slots.cpp')
-foreach folder : ['accounts', 'hooks', 'ladder', 'spill', 'warp']
+door_sources = files('api/api.cpp', 'api/memory.cpp', 'api/meters.cpp', 'api/plan.cpp',
+                     'loader/import_slots.cpp', 'loader/next_function.cpp')
+foreach folder : ['accounts', 'hooks', 'ladder', 'process', 'root', 'spill', 'warp']
   subdir(folder)
 endforeach
 
-dlsym_filter = static_library('dlsym_filter', 'loader/dlsym_entry.S', 'loader/dlsym_filter.cpp',
+dlsym_filter = static_library('dlsym_filter', 'root/dlsym_entry.S', 'root/dlsym_filter.cpp',
                               cpp_args: uninstrumented, dependencies: base)
 
 shim_logic = static_library('shim_logic', logic_sources, link_whole: [vmm_engine, placement],

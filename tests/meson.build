@@ -54,9 +54,10 @@ executable('spill_stress', 'programs/spill_stress.cpp', 'programs/spill_stress/w
 
 executable('unit_tests', 'common/ledger_test.cpp', 'common/settings_test.cpp', 'common/sizes_test.cpp',
            'common/host_memory_test.cpp', 'planner/mpm_test.cpp',
-           'planner/side_table_test.cpp', 'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/signature_test.cpp',
+           'shim/side_table_test.cpp', 'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/signature_test.cpp',
            'vmm/heap_test.cpp', 'vmm/placement_test.cpp',
-           cpp_pch: precompiled['googletest'], link_with: shim_logic, dependencies: [planner, gtest], kwargs: any_driver)
+           cpp_pch: precompiled['googletest'], link_with: shim_logic, dependencies: [planner, record, gtest],
+           kwargs: any_driver)
 
 executable('print_audit', 'programs/print_audit.cpp', link_with: shim_logic, dependencies: common)
 if not sanitized
@@ -94,5 +95,5 @@ if not sanitized
   executable('mapping_costs', 'bench/mapping_costs.cpp', dependencies: base, kwargs: any_driver)
   executable('pager_speed', 'bench/pager_speed.cpp', dependencies: base, kwargs: pager_user)
   executable('store_speed', 'bench/store_speed.cpp', link_with: vmm_parts, dependencies: cuda)
-  executable('table_lookup', 'bench/table_lookup.cpp', dependencies: planner)
+  executable('table_lookup', 'bench/table_lookup.cpp', link_with: shim_logic, dependencies: [planner, record])
 endif

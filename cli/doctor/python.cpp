@@ -4,8 +4,8 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/launch.hpp"
 #include "common/text.hpp"
-#include "planner/table/naming.hpp"
-#include "planner/table/python_stack.hpp"
+#include "record/naming.hpp"
+#include "record/python_stack.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "planner/table/record_reader.hpp"
+#include "record/record_reader.hpp"
 
 namespace vramguard::cli {
 

@@ -6,7 +6,7 @@
 #include "cli/render/origins.hpp"
 #include "cli/render/site.hpp"
 #include "common/text.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 
 extern "C" const char vramguard_page_start[], vramguard_page_end[];  // NOLINT(*-avoid-c-arrays)
 

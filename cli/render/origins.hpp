@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "planner/table/record_reader.hpp"
+#include "record/record_reader.hpp"
 
 namespace vramguard::cli {
 

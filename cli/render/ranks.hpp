@@ -1,7 +1,7 @@
 // Several records as one job: what every view of them shares.
 #pragma once
 
-#include "planner/table/record_reader.hpp"
+#include "record/record_reader.hpp"
 
 namespace vramguard::cli {
 

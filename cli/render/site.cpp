@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/site_name.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "cli/render/json.hpp"
 #include "cli/render/symbols.hpp"
-#include "planner/table/record_reader.hpp"
+#include "record/record_reader.hpp"
 
 namespace vramguard::cli {
 

@@ -8,7 +8,7 @@
 #include "common/format.hpp"
 #include "common/sizes.hpp"
 #include "common/text.hpp"
-#include "planner/table/line_groups.hpp"
+#include "record/line_groups.hpp"
 
 namespace vramguard::cli {
 namespace {

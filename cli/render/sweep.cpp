@@ -8,7 +8,7 @@
 
 #include "common/format.hpp"
 #include "common/text.hpp"
-#include "planner/table/secrets.hpp"
+#include "record/secrets.hpp"
 
 namespace vramguard::cli {
 namespace {

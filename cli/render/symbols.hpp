@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "planner/table/frame.hpp"
+#include "record/frame.hpp"
 
 namespace vramguard::cli {
 

@@ -8,7 +8,7 @@
 #include "cli/render/pickle.hpp"
 #include "common/sizes.hpp"
 #include "common/text.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard::cli {
 namespace {

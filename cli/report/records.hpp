@@ -3,7 +3,7 @@
 
 #include "cli/flags.hpp"
 #include "common/function_ref.hpp"
-#include "planner/table/record_reader.hpp"
+#include "record/record_reader.hpp"
 
 namespace vramguard::cli {
 

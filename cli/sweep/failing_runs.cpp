@@ -2,7 +2,7 @@
 
 #include "cli/launch.hpp"
 #include "common/site_name.hpp"
-#include "planner/table/secrets.hpp"
+#include "record/secrets.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/settings.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "cli/command.hpp"
 #include "cli/sweep/failing_runs.hpp"
 #include "common/text.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard::cli {
 namespace {

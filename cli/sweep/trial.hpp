@@ -3,7 +3,7 @@
 #include "cli/sweep/children.hpp"
 #include "cli/sweep/deaths.hpp"
 #include "cli/sweep/result_files.hpp"
-#include "planner/table/record_reader.hpp"
+#include "record/record_reader.hpp"
 
 namespace vramguard::cli {
 

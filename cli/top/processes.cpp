@@ -8,8 +8,8 @@
 
 #include "common/descriptor.hpp"
 #include "common/text.hpp"
-#include "planner/table/live_page.hpp"
-#include "planner/table/secrets.hpp"
+#include "record/live_page.hpp"
+#include "record/secrets.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -3,12 +3,12 @@
 
 #include "cuda/nvml.hpp"
 #include "planner/host_floor.hpp"
-#include "planner/table/live_page.hpp"
-#include "planner/table/virtual_memory.hpp"
+#include "record/live_page.hpp"
 #include "shim/accounts/graphs.hpp"
 #include "shim/accounts/meters.hpp"
 #include "shim/accounts/pools.hpp"
-#include "shim/config.hpp"
+#include "shim/accounts/virtual_memory.hpp"
+#include "shim/process/config.hpp"
 
 namespace vramguard {
 

@@ -5,7 +5,7 @@
 
 #include "common/sizes.hpp"
 #include "cuda/driver.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard {
 namespace {

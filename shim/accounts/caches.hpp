@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "planner/table/sites.hpp"
+#include "record/sites.hpp"
 
 namespace vramguard {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "planner/graph_footprint.hpp"
-#include "planner/table/side_table.hpp"
+#include "shim/accounts/side_table.hpp"
 
 namespace vramguard {
 

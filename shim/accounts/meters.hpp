@@ -6,7 +6,7 @@
 
 #include "planner/graph_footprint.hpp"
 #include "planner/mpm/rate_file.hpp"
-#include "planner/table/side_table.hpp"
+#include "shim/accounts/side_table.hpp"
 
 namespace vramguard {
 

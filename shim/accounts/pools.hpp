@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cuda/driver.hpp"
-#include "planner/table/kind.hpp"
+#include "record/kind.hpp"
 
 namespace vramguard {
 

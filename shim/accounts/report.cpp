@@ -4,8 +4,8 @@
 
 #include "common/format.hpp"
 #include "common/text.hpp"
-#include "planner/table/line_groups.hpp"
-#include "planner/table/naming.hpp"
+#include "record/line_groups.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "common/format.hpp"
 #include "common/text.hpp"
-#include "planner/table/naming.hpp"
+#include "record/naming.hpp"
 #include "shim/accounts/report.hpp"
 
 namespace vramguard {

@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "common/real_dlsym.hpp"
-#include "planner/table/record_file.hpp"
+#include "record/record_file.hpp"
 #include "shim/api/door.hpp"
+#include "shim/hooks/driver_library.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/loader/driver_library.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/warp/attach.hpp"
 #include "shim/warp/failure.hpp"
 #include "shim/warp/warp_library.hpp"

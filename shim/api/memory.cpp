@@ -4,8 +4,8 @@
 #include "common/real_dlsym.hpp"
 #include "cuda/scopes.hpp"
 #include "shim/api/door.hpp"
+#include "shim/hooks/driver_library.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/loader/driver_library.hpp"
 
 using namespace vramguard;
 

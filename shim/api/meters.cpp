@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "shim/api/door.hpp"
+#include "shim/hooks/driver_library.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/loader/driver_library.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 
 using namespace vramguard;
 

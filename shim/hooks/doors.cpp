@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <exception>
 
+#include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/spill_handlers.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/loader/driver_library.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 namespace {

@@ -4,13 +4,13 @@
 #include <nvml.h>
 
 #include "common/function_ref.hpp"
-#include "shim/config.hpp"
 #include "shim/hooks/function_types.hpp"
 #include "shim/hooks/hook_call.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/unknown_functions.hpp"
+#include "shim/process/config.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/spill/arguments.hpp"
-#include "shim/thread_state.hpp"
 #include "shim/warp/screen.hpp"
 
 namespace vramguard::hooks {

@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "planner/table/native_stack.hpp"
+#include "record/native_stack.hpp"
 
 namespace vramguard {
 

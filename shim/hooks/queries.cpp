@@ -1,8 +1,8 @@
 // Makes the driver's and NVML's figures agree with the limit, and on an integrated device with the host's.
 #include "cuda/scopes.hpp"
+#include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/handlers.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/loader/driver_library.hpp"
 
 namespace vramguard::hooks {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
+#include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/unknown_stubs.h"
 #include "shim/ladder/ladder.hpp"
-#include "shim/loader/driver_library.hpp"
 
 extern "C" void vramguard_unknown_stubs();
 

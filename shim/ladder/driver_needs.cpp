@@ -1,7 +1,7 @@
 // The ladder for memory that the driver takes by itself, such as for a kernel's code.
 #include "cuda/scopes.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cuda/driver.hpp"
-#include "shim/ladder/captures.hpp"
+#include "shim/process/captures.hpp"
 
 namespace vramguard {
 

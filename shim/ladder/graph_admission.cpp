@@ -3,7 +3,7 @@
 // refused before the driver sees it.
 #include "cuda/scopes.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 namespace {

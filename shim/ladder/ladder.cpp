@@ -1,7 +1,7 @@
 #include "shim/ladder/ladder.hpp"
 
 #include "cuda/scopes.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 namespace {

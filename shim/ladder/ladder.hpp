@@ -6,15 +6,15 @@
 //   4. spill, if it is on                            native, an address with no memory behind it
 #pragma once
 
-#include "shim/ladder/captures.hpp"
 #include "shim/ladder/dry_ranges.hpp"
 #include "shim/ladder/faults.hpp"
 #include "shim/ladder/lender.hpp"
-#include "shim/ladder/locator.hpp"
 #include "shim/ladder/native_scope.hpp"
 #include "shim/ladder/quarantine.hpp"
 #include "shim/ladder/reclaimer.hpp"
 #include "shim/ladder/stats.hpp"
+#include "shim/process/captures.hpp"
+#include "shim/process/locator.hpp"
 #include "shim/spill/spill.hpp"
 
 namespace vramguard {
@@ -185,5 +185,8 @@ class Ladder {
 /// The process's ladder. The driver must be known.
 Ladder& ladder();
 Ladder* ladder_if_made();
+
+/// Whether a hook or a lookup has found the driver that the program loaded.
+bool is_driver_known();
 
 }  // namespace vramguard

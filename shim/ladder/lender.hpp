@@ -10,9 +10,9 @@
 
 #include "cuda/event.hpp"
 #include "cuda/mapped_host.hpp"
-#include "shim/ladder/captures.hpp"
+#include "shim/accounts/request.hpp"
 #include "shim/ladder/loan_budget.hpp"
-#include "shim/ladder/request.hpp"
+#include "shim/process/captures.hpp"
 
 namespace vramguard {
 

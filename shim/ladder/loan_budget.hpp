@@ -5,7 +5,7 @@
 
 #include "common/host_memory.hpp"
 #include "common/result.hpp"
-#include "shim/config.hpp"
+#include "shim/process/config.hpp"
 
 namespace vramguard {
 

@@ -1,8 +1,5 @@
 logic_sources += files(
-  'captures.cpp', 'ceilings.cpp', 'driver_needs.cpp', 'dry_ranges.cpp', 'failures.cpp', 'graph_admission.cpp',
-  'ladder.cpp', 'lender.cpp', 'loan_budget.cpp', 'locator.cpp', 'quarantine.cpp', 'reclaimer.cpp', 'reservation.cpp',
-  'spilling.cpp',
-)
-door_sources += files(
-  'process_ladder.cpp',
+  'ceilings.cpp', 'driver_needs.cpp', 'dry_ranges.cpp', 'failures.cpp', 'graph_admission.cpp', 'ladder.cpp',
+  'quarantine.cpp', 'reclaimer.cpp', 'reservation.cpp', 'spilling.cpp',
+  'lender.cpp', 'loan_budget.cpp',
 )

@@ -3,7 +3,7 @@
 
 #include "planner/free_memory.hpp"
 #include "shim/accounts/limit.hpp"
-#include "shim/ladder/captures.hpp"
+#include "shim/process/captures.hpp"
 
 namespace vramguard {
 namespace spill {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "common/function_ref.hpp"
-#include "shim/ladder/request.hpp"
+#include "shim/accounts/request.hpp"
 
 namespace vramguard {
 

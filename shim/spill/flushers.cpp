@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "planner/table/libraries.hpp"
+#include "record/libraries.hpp"
 
 namespace vramguard::spill {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/table/unwinder.hpp"
+#include "record/unwinder.hpp"
 
 namespace vramguard::spill {
 

@@ -6,15 +6,15 @@
 #pragma once
 
 #include "cuda/scopes.hpp"
-#include "shim/ladder/locator.hpp"
-#include "shim/ladder/request.hpp"
+#include "shim/accounts/request.hpp"
+#include "shim/process/locator.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/spill/arguments.hpp"
 #include "shim/spill/kernel_costs.hpp"
 #include "shim/spill/linked_functions.hpp"
 #include "shim/spill/pool_books.hpp"
 #include "shim/spill/recordings.hpp"
 #include "shim/spill/space.hpp"
-#include "shim/thread_state.hpp"
 
 namespace vramguard::spill {
 

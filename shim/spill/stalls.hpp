@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cuda/event.hpp"
-#include "shim/ladder/captures.hpp"
+#include "shim/process/captures.hpp"
 #include "shim/spill/gate.hpp"
 
 namespace vramguard::spill {

@@ -9,8 +9,8 @@
 
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
-#include "shim/config.hpp"
 #include "shim/loader/import_slots.hpp"
+#include "shim/process/config.hpp"
 #include "shim/warp/staging.hpp"
 #include "shim/warp/wrapper.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "cuda/scopes.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard::warp {
 namespace {

@@ -2,8 +2,7 @@
 // anything that needs a destructor while it forwards a native's own call.
 #include <exception>
 
-#include "shim/config.hpp"
-#include "shim/loader/driver_library.hpp"
+#include "shim/process/config.hpp"
 #include "shim/warp/allocators.hpp"
 #include "shim/warp/guarded_call.hpp"
 #include "shim/warp/messages.hpp"
@@ -25,7 +24,7 @@ void deliver_failure(const Wrapper& wrapper) {
 }
 
 void run_native(Wrapper& wrapper, CallFrame& frame) {
-  if (this_thread.native != nullptr || known_driver_library() == nullptr) {
+  if (this_thread.native != nullptr || !is_driver_known()) {
     GuardedCall* outer = GuardedCall::running();
     if (outer != nullptr && outer->is_about_same_kind(wrapper)) outer->inner_native = &wrapper;
     wrapper.forward(frame);
@@ -72,7 +71,7 @@ void run_container(Wrapper& wrapper, CallFrame& frame) {
 void run_graph(Wrapper& wrapper, CallFrame& frame) {
   if (!inside_container) clear_failure();
   if (refuses_graph(wrapper, frame)) return;
-  if (!config().settings.memory_check || this_thread.native != nullptr || known_driver_library() == nullptr) {
+  if (!config().settings.memory_check || this_thread.native != nullptr || !is_driver_known()) {
     wrapper.forward(frame);
     return;
   }

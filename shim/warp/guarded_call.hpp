@@ -2,7 +2,7 @@
 
 #include <csetjmp>
 
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/warp/failure.hpp"
 #include "shim/warp/reserve_first.hpp"
 #include "shim/warp/staging.hpp"

@@ -1,7 +1,7 @@
 #include "shim/warp/messages.hpp"
 
 #include "common/format.hpp"
-#include "shim/config.hpp"
+#include "shim/process/config.hpp"
 
 namespace vramguard::warp {
 namespace {

@@ -6,8 +6,8 @@
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
 #include "common/text.hpp"
-#include "shim/config.hpp"
 #include "shim/ladder/ladder.hpp"
+#include "shim/process/config.hpp"
 #include "shim/warp/wrapper.hpp"
 
 // From python_sources.S.

@@ -2,7 +2,7 @@
 
 #include "common/hash.hpp"
 #include "cuda/scopes.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/warp/rehearsal.hpp"
 
 namespace vramguard::warp {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "shim/ladder/native_scope.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/spill/arguments.hpp"
-#include "shim/thread_state.hpp"
 
 namespace vramguard::warp {
 

@@ -9,7 +9,7 @@
 #include "common/real_dlsym.hpp"
 #include "common/text.hpp"
 #include "shim/ladder/ladder.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 #include "shim/warp/audit.hpp"
 #include "shim/warp/roles.hpp"
 

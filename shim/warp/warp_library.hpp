@@ -5,7 +5,7 @@
 #include <atomic>
 #include <string>
 
-#include "planner/table/libraries.hpp"
+#include "record/libraries.hpp"
 #include "shim/warp/cub_start.hpp"
 
 namespace vramguard::warp {

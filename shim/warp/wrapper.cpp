@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shim/config.hpp"
+#include "shim/process/config.hpp"
 
 namespace vramguard::warp {
 

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <random>
 
-#include "planner/table/side_table.hpp"
+#include "shim/accounts/side_table.hpp"
 
 namespace {
 

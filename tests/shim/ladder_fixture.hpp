@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/ladder/ladder.hpp"
-#include "shim/thread_state.hpp"
+#include "shim/process/thread_state.hpp"
 #include "tests/cuda/device_fixture.hpp"
 
 namespace vramguard {

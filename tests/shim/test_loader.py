@@ -75,7 +75,9 @@ class TestThePlainBuild:
 
     def test_all_that_it_does_at_load_is_to_look_at_standard_error(self):
         sources = [
-            path for folder in ("common", "cuda", "planner", "shim", "vmm") for path in (ROOT / folder).rglob("*pp")
+            path
+            for folder in ("common", "cuda", "planner", "record", "shim", "vmm")
+            for path in (ROOT / folder).rglob("*pp")
         ]
         assert [path.name for path in sources if "constructor]]" in path.read_text()] == ["harmless_write.cpp"]
 

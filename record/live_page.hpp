@@ -1,0 +1,47 @@
+// What a guarded process shows to `vramguard top`.
+//
+// It is a file without a name, which the process keeps open and which `top` finds among its descriptors in
+// /proc. So only the same user can read it, and it is gone when the process is, however that ends.
+#pragma once
+
+#include <string_view>
+
+#include "record/record_format.hpp"
+#include "record/tally.hpp"
+
+namespace vramguard {
+
+struct LiveFigures {
+  static constexpr std::array<char, 16> kMagic{"vramguard-live\n"};
+  static constexpr uint32_t kVersion = 1;
+  static constexpr std::string_view kName = "vramguard-live";
+
+  std::array<char, 16> magic;  ///< This and the next two keep their places in every version.
+  uint32_t version;
+  uint32_t pid;  ///< As the process itself knows it. A forked child has the descriptor too.
+  uint64_t rank;
+  uint64_t simulated;
+  record::Counter failures;
+  record::Counter spilled_bytes;
+  record::Counter moved_bytes;
+  record::Limits limits;
+  Tallies tallies;  ///< The side table keeps its own here, so showing them costs an allocation nothing.
+};
+
+static_assert(sizeof(LiveFigures) == 7232, "`top` may be of another release: change kVersion");
+
+class LivePage {
+ public:
+  /// Where the system has no such files, the figures are kept and nobody sees them.
+  LivePage(uint64_t rank, bool is_simulated, const record::Limits& limits);
+  ~LivePage();
+  LivePage(const LivePage&) = delete;
+  LivePage& operator=(const LivePage&) = delete;
+
+  LiveFigures* operator->() const { return figures_; }
+
+ private:
+  LiveFigures* figures_ = nullptr;
+};
+
+}  // namespace vramguard

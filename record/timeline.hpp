@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+
+#include "record/timeline_format.hpp"
+
+namespace vramguard::record {
+
+/// Fills a record's timeline. The side table's lock guards it.
+class Timeline {
+ public:
+  static size_t bytes_for(uint64_t events) { return sizeof(TimelineHeader) + (events + 1) * sizeof(Event); }
+
+  /// `memory` has `bytes_for(events)`, and its header is zeroed.
+  Timeline(void* memory, uint64_t events);
+
+  void add_change(TrackBlock& track, uint64_t address, uint64_t bytes, bool is_taken, bool is_loan);
+  void add_failure(const TrackBlock& track, uint64_t asked_bytes, uint64_t free_bytes);
+  void add_spill(uint64_t spilled_bytes, uint64_t moved_bytes);
+
+  /// Needs no lock.
+  void note_exit() const { header_.end_time.set(now()); }
+
+  /// Appends a timeline that has no more room than it needs, and ends now.
+  void copy_to(std::string& bytes) const;
+
+ private:
+  uint64_t now() const;
+  Interval& add(Event event);
+  Interval& start_interval(uint64_t time);
+  void widen_intervals();
+
+  TimelineHeader& header_;
+  Event* const ring_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Interval* current_ = nullptr;
+  uint64_t slot_ = 0;
+  uint64_t sum_ = 0;
+  int shift_ = 8;  // Times that agree above this many bits share an interval.
+};
+
+}  // namespace vramguard::record

@@ -1,0 +1,115 @@
+// One entry for each live allocation.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "common/hash.hpp"
+#include "cuda/driver.hpp"
+#include "record/sites.hpp"
+#include "record/tally.hpp"
+
+namespace vramguard {
+
+/// Tells one workload's allocations from the rest of the process's. Zero is none.
+using MeterId = uint8_t;
+
+/// The device memory of the allocations that carry one meter's id.
+struct Gauge {
+  uint64_t live = 0;
+  uint64_t peak = 0;
+  bool has_borrowed = false;  ///< The peak is then less than the workload wanted.
+};
+
+struct Allocation {
+  CUdeviceptr address = 0;  ///< Or the handle of what has no address.
+  size_t bytes = 0;
+  CUcontext context = nullptr;  ///< Null for what outlives contexts: pool memory, VMM and loans.
+  const Site* site = nullptr;
+  CUdevice device = 0;
+  Kind kind = Kind::plain;
+  Place place = Place::device;
+  bool is_view =
+      false;  ///< Its bytes are counted elsewhere: a VMM mapping's by its handle, a graph's by the graph.
+  MeterId meter = 0;
+  bool is_movable = false;  ///< It lies in extents of spill, which have entries of their own.
+
+  bool holds(CUdeviceptr inside) const { return inside - address < bytes; }
+};
+
+/// Safe to use from any thread. It never calls the driver. It keeps each site's live figures, and the
+/// timeline.
+class SideTable {
+ public:
+  /// From now on the tallies are kept in `shown`. Sites that have a track need their timeline.
+  void publish_to(Tallies& shown, record::Timeline* timeline);
+
+  /// No allocation comes or goes during `look`, which must not call the table.
+  void while_still(FunctionRef<void()> look) const;
+
+  /// `claimed` ends in the same step. With no host memory left, the allocation goes unrecorded.
+  void insert(const Allocation& allocation, uint64_t claimed = 0) noexcept;
+
+  /// Removes and returns the allocation that starts at `address`.
+  std::optional<Allocation> remove(CUdeviceptr address);
+
+  /// The allocation that holds `address`, anywhere inside it.
+  std::optional<Allocation> find(CUdeviceptr address) const;
+
+  // The same for what has a handle and no address: arrays, VMM memory, and executable graphs.
+  void insert_handle(const Allocation& allocation, uint64_t claimed = 0) noexcept;
+  std::optional<Allocation> remove_handle(uint64_t handle);
+
+  /// What it held counts as never freed.
+  void remove_context(CUcontext context);
+
+  /// Graphs share one reserve, so their footprints do not add up. The tally and the timeline have the buffers
+  /// that outlive a launch, and the largest that any graph of the device needs besides, which this sets.
+  void set_graph_scratch(const Allocation& largest);
+
+  /// Sets bytes aside for an allocation on its way, unless that takes the outright and the claimed past
+  /// `most`.
+  bool claim(CUdevice device, uint64_t bytes, uint64_t most);
+  void unclaim(CUdevice device, uint64_t bytes);
+
+  Tally tally(CUdevice device) const;
+
+  Gauge gauge(MeterId meter) const;
+
+  /// Fails while any allocation still carries the id.
+  bool reset_gauge(MeterId meter);
+
+  /// On all devices, without the footprints of graphs.
+  uint64_t device_bytes() const;
+
+ private:
+  using Entries = std::map<CUdeviceptr, Allocation>;
+
+  static constexpr int kSlotBits = 9;
+  static size_t slot_of(CUdeviceptr address) { return mix(0, address) >> (64 - kSlotBits); }
+
+  Tally& tally_of(CUdevice device) const { return (*tallies_)[static_cast<size_t>(device) % kMostDevices]; }
+  void count(const Allocation& allocation, int sign);
+  void count_in_graph_reserve(const Allocation& allocation, int sign);
+  void put(Entries& entries, const Allocation& allocation) noexcept;
+  std::optional<Allocation> take(Entries& entries, CUdeviceptr key);
+
+  mutable std::mutex mutex_;
+  Tallies* tallies_ = &own_tallies_;
+  record::Timeline* timeline_ = nullptr;
+  // Each address has one slot, and moves to the tree when another needs that. So scratch, which is freed
+  // soon, never pays for the tree's cache misses. Address zero is a gap.
+  std::array<Allocation, size_t{1} << kSlotBits> newest_{};
+  Entries older_;
+  Entries handles_;
+  Tallies own_tallies_{};
+  std::array<Gauge, 256> gauges_{};
+  std::array<Allocation, kMostDevices> graph_scratch_{};
+};
+
+}  // namespace vramguard

@@ -1,0 +1,47 @@
+#include "shim/process/captures.hpp"
+
+#include <algorithm>
+
+#include "common/poll.hpp"
+
+namespace vramguard {
+
+Captures::Origin::Origin(CUstream stream)
+    : stream(stream),
+      thread(stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()) {}
+
+CUresult Captures::begin(CUstream stream, FunctionRef<CUresult()> forward) {
+  {
+    const std::scoped_lock lock(mutex_);
+    origins_.emplace_back(stream);
+    ++active_;
+  }
+  if (holding_back_.load() > 0)
+    poll_until(std::chrono::seconds(1), [&] { return holding_back_.load() == 0; });
+  const CUresult status = forward();
+  if (status != CUDA_SUCCESS) end(stream);
+  return status;
+}
+
+void Captures::end(CUstream stream) {
+  if (!any()) return;
+  const std::scoped_lock lock(mutex_);
+  const auto origin = std::ranges::find(origins_, Origin(stream));
+  if (origin == origins_.end()) return;
+  origins_.erase(origin);
+  --active_;
+}
+
+bool Captures::while_none(FunctionRef<void()> brief) {
+  struct Hold {
+    std::atomic<int>& count;
+    ~Hold() { --count; }
+  };
+  ++holding_back_;
+  const Hold hold{holding_back_};
+  if (any()) return false;
+  brief();
+  return true;
+}
+
+}  // namespace vramguard

@@ -1,0 +1,29 @@
+#include "shim/process/config.hpp"
+
+#include <unistd.h>
+
+#include "common/process_local.hpp"
+
+namespace vramguard {
+namespace {
+
+constinit Once<Config> instance;
+
+[[gnu::noinline]] const Config& load() {
+  const LoadedSettings loaded = load_settings(environ);
+  const Log log(loaded.settings.log_level, loaded.settings.log_file);
+  if (instance.offer(std::make_unique<Config>(loaded.settings, log))) {
+    for (const auto& problem : loaded.bad_values) log.warn(problem + "; using the default");
+    for (const auto& problem : loaded.unknown_variables) log.warn(problem);
+  }
+  return *instance.peek();
+}
+
+}  // namespace
+
+const Config& config() {
+  const Config* loaded = instance.peek();
+  return loaded != nullptr ? *loaded : load();
+}
+
+}  // namespace vramguard

@@ -1,0 +1,2 @@
+logic_sources += files('captures.cpp', 'locator.cpp')
+door_sources += files('config.cpp')

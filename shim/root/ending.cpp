@@ -1,0 +1,115 @@
+#include "shim/root/ending.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <utility>
+
+#include "common/format.hpp"
+#include "common/text.hpp"
+#include "shim/ladder/ladder.hpp"
+#include "shim/loader/next_function.hpp"
+
+namespace vramguard {
+namespace {
+
+/// Null in a forked child that has allocated nothing: it inherits these handlers, and not the parent's news.
+record::Writer* own_record() {
+  Ladder* own = ladder_if_made();
+  Accounts::Books* books = own != nullptr ? own->accounts.books_if_open() : nullptr;
+  return books != nullptr ? &books->record : nullptr;
+}
+
+void print_report(record::Writer& record) {
+  const std::optional<record::Failure> failure = record.latest_failure();
+  if (!failure) return;
+  std::string text(failure->text());
+  // A framework may have handled it long ago, and the process be failing over something else.
+  const uint64_t requests = ladder().faults.requests() - failure->request;
+  const uint64_t seconds = less_or_zero(record::unix_ms(), failure->unix_ms) / 1000;
+  if (requests > 0)
+    text += formatted("\n  That was {} s and {} allocation{} before the end.", seconds, requests,
+                      requests == 1 ? "" : "s");
+  if (text.find(" at site @") != std::string::npos) {
+    text += record.path().empty()
+                ? "\n  For the sites' stacks, run with --report FILE, and then `vramguard report FILE`."
+                : "\n  For the sites' stacks: vramguard report " + shell_quoted(record.path());
+  }
+  config().log.write(LogLevel::error, text);
+}
+
+/// Returns whether the report is now due. A handler of `exit` may still call `_exit`, and it is printed once.
+bool note_exit(record::Writer& record, int status) {
+  record::Counter& stored = record.header().exit_status;
+  const bool was_due = stored.get() > 1;
+  if (const record::Timeline* timeline = record.timeline()) timeline->note_exit();
+  stored.set(static_cast<uint64_t>(status & 0xff) + 1);
+  return (status & 0xff) != 0 && !was_due;
+}
+
+void print_report_in_signal_handler(const record::Writer& record) {
+  if (const record::Failure* failure = record.peek_at_failure())
+    config().log.write_in_signal_handler(failure->text());
+}
+
+/// Every process comes here, from a signal handler too, so it takes no lock. `name` is the function that was
+/// called.
+[[noreturn]] void exit_at_once(std::string_view name, int status) {
+  record::Writer* record = own_record();
+  // A child of `vfork` has its parent's memory, and no handler of `fork` has told it so.
+  const bool is_own = record != nullptr && std::cmp_equal(record->header().pid, getpid());
+  if (is_own && note_exit(*record, status)) print_report_in_signal_handler(*record);
+  if (void* next = next_function(name)) reinterpret_cast<void (*)(int)>(next)(status);
+  for (;;) syscall(SYS_exit_group, status);
+}
+
+void at_exit(int status, void* /*unused*/) {
+  record::Writer* record = own_record();
+  if (record == nullptr) return;
+  try {
+    ladder().check_context();
+    if (const auto& spill = ladder().spill) spill->say_farewell();
+    if (note_exit(*record, status)) print_report(*record);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
+  }
+}
+
+void at_crash(int number) {
+  if (const record::Writer* record = own_record()) {
+    record->note_crash(number);
+    print_report_in_signal_handler(*record);
+  }
+  std::signal(number, SIG_DFL);
+  std::raise(number);  // It is blocked until this returns, so the core shows the original place.
+}
+
+}  // namespace
+
+void watch_exit() {
+  static constinit std::atomic<bool> watching{false};
+  if (!watching.exchange(true)) on_exit(at_exit, nullptr);
+}
+
+void watch_exit_and_crashes() {
+  static constinit std::atomic<bool> watching{false};
+  watch_exit();
+  if (watching.exchange(true)) return;
+  for (const int number : {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) {
+    struct sigaction action{};
+    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    action = {};
+    action.sa_handler = at_crash;
+    sigaction(number, &action, nullptr);
+  }
+}
+
+}  // namespace vramguard
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): they are the C library's names
+extern "C" [[gnu::visibility("default")]] void _exit(int status) { vramguard::exit_at_once("_exit", status); }
+extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept {
+  vramguard::exit_at_once("_Exit", status);
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
