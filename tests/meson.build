@@ -55,6 +55,7 @@ executable('spill_stress', 'programs/spill_stress.cpp', 'programs/spill_stress/w
 executable('unit_tests', 'common/ledger_test.cpp', 'common/settings_test.cpp', 'common/sizes_test.cpp',
            'common/host_memory_test.cpp', 'planner/mpm_test.cpp',
            'shim/side_table_test.cpp', 'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/signature_test.cpp',
+           'shim/ceilings_test.cpp', 'shim/failure_reporter_test.cpp', 'shim/graph_admission_test.cpp',
            'vmm/heap_test.cpp', 'vmm/placement_test.cpp',
            cpp_pch: precompiled['googletest'], link_with: shim_logic, dependencies: [planner, record, gtest],
            kwargs: any_driver)

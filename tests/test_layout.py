@@ -9,7 +9,19 @@ from tests.support.paths import ROOT
 # The lowest layer comes first. A folder may include the layers before its own, and not its neighbours in a layer.
 LAYERS = {
     ".": ["common", "cuda", "planner record vmm", "shim cli"],
-    "shim": ["loader process", "accounts", "spill", "ladder", "warp", "hooks", "api root"],
+    "shim": [
+        "loader process",
+        "accounts",
+        "spill",
+        "limits",
+        "failures",
+        "ladder",
+        "graphs",
+        "core",
+        "warp",
+        "hooks",
+        "api root",
+    ],
     "vmm": ["engine placement", "stores", "pager"],
 }
 

@@ -1,3 +1,2 @@
 #include "packaging/precompiled/standard_pch.hpp"
-#include "shim/ladder/ladder.hpp"
-#include "shim/spill/spill.hpp"
+#include "shim/core/core.hpp"

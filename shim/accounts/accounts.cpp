@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "planner/free_memory.hpp"
+#include "shim/accounts/native_scope.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 
@@ -30,6 +32,11 @@ Accounts::Books& Accounts::open_books() {
   table.publish_to(books.live->tallies, books.record.timeline());
   open_books_.store(&books, std::memory_order_release);
   return books;
+}
+
+const Site& Accounts::site_of(Caller caller, CUdevice device, Kind kind) {
+  const char* native = this_thread.native != nullptr ? this_thread.native->name : nullptr;
+  return books().sites.here({caller, this_thread.allocating_for, native, device, kind, Place::device});
 }
 
 void Accounts::note_failure(const Site& site, const record::Failure& failure, std::string_view report) {

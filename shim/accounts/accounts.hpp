@@ -7,6 +7,7 @@
 #include "shim/accounts/graphs.hpp"
 #include "shim/accounts/meters.hpp"
 #include "shim/accounts/pools.hpp"
+#include "shim/accounts/quarantine.hpp"
 #include "shim/accounts/virtual_memory.hpp"
 #include "shim/process/config.hpp"
 
@@ -60,6 +61,9 @@ class Accounts {
   }
   Books* books_if_open() const { return open_books_.load(std::memory_order_acquire); }
 
+  /// The site of a driver call on this thread that takes device memory without being a `Request`.
+  const Site& site_of(Caller caller, CUdevice device, Kind kind);
+
   void note_failure(const Site& site, const record::Failure& failure, std::string_view report);
 
   /// One thread at a time.
@@ -80,6 +84,7 @@ class Accounts {
   Pools pools;
   HostFloor floor;
   Meters meters;
+  Quarantine quarantine;
 
  private:
   Books& open_books();

@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "common/function_ref.hpp"
-#include "shim/accounts/side_table.hpp"
+#include "shim/accounts/request.hpp"
 
 namespace vramguard {
 
@@ -11,8 +10,6 @@ namespace vramguard {
 /// and its last mapping is gone. Handles that it did not see created, as imported ones, are someone else's.
 class VirtualMemory {
  public:
-  using Forward = FunctionRef<CUresult()>;
-
   explicit VirtualMemory(SideTable& table) : table_(table) {}
 
   /// The allocation's address is the driver's handle.

@@ -6,8 +6,8 @@
 #include "common/real_dlsym.hpp"
 #include "record/record_file.hpp"
 #include "shim/api/door.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
-#include "shim/ladder/ladder.hpp"
 #include "shim/process/thread_state.hpp"
 #include "shim/warp/attach.hpp"
 #include "shim/warp/failure.hpp"
@@ -18,28 +18,28 @@ using namespace vramguard;
 namespace {
 
 uint64_t loan_bytes() {
-  ladder().lender.collect();
-  return ladder().lender.bytes_on_loan();
+  core().lender.collect();
+  return core().lender.bytes_on_loan();
 }
 
 int64_t stat(std::string_view name) {
   const auto read = [](auto figure) {
     return known_driver_library() != nullptr ? static_cast<int64_t>(figure()) : 0;
   };
-  if (name == "device_bytes") return read([] { return ladder().accounts.table.device_bytes(); });
+  if (name == "device_bytes") return read([] { return core().accounts.table.device_bytes(); });
   if (name == "loan_bytes") return read(loan_bytes);
-  if (name == "graph_footprint") return read([] { return ladder().accounts.graphs.largest_footprint(); });
-  if (name == "requests") return read([] { return ladder().faults.requests(); });
+  if (name == "graph_footprint") return read([] { return core().accounts.graphs.largest_footprint(); });
+  if (name == "requests") return read([] { return core().faults.requests(); });
   using Figures = spill::Spill::Figures;
   const auto of_spill = [&](uint64_t Figures::* figure) {
-    return read([&] { return ladder().spill != nullptr ? ladder().spill->figures().*figure : 0; });
+    return read([&] { return core().spill != nullptr ? core().spill->figures().*figure : 0; });
   };
   if (name == "spilled_bytes") return of_spill(&Figures::spilled_bytes);
   if (name == "spilled_peak") return of_spill(&Figures::peak_bytes);
   if (name == "moved_bytes") return of_spill(&Figures::moved_bytes);
   const auto* counter = std::ranges::find(kStatNames, name);
   if (counter == kStatNames.end()) return -1;
-  return read([&] { return ladder().stats[static_cast<Stat>(counter - kStatNames.begin())]; });
+  return read([&] { return core().stats[static_cast<Stat>(counter - kStatNames.begin())]; });
 }
 
 /// A library's handle also finds the symbols of the shared runtime that it depends on.
@@ -58,14 +58,14 @@ bool absorb_in_shared_runtime(const Library& library) {
 }
 
 Accounts::Books* open_books() {
-  return ladder_if_made() != nullptr ? ladder().accounts.books_if_open() : nullptr;
+  return core_if_made() != nullptr ? core().accounts.books_if_open() : nullptr;
 }
 
 int snapshot(const char* path) {
   if (path == nullptr) return EINVAL;
   Accounts::Books* books = open_books();
   if (books == nullptr) return ENODATA;
-  const auto while_still = [](FunctionRef<void()> look) { ladder().accounts.table.while_still(look); };
+  const auto while_still = [](FunctionRef<void()> look) { core().accounts.table.while_still(look); };
   return record::save_file(path, books->record.snapshot(while_still));
 }
 
@@ -74,7 +74,7 @@ int absorb() {
   warp::for_each_warp([&](const warp::WarpLibrary& warp) { cleared += warp.absorb_stale_error() ? 1 : 0; });
   for (const Library* library : std::exchange(this_thread.told_out_of_memory, {})) {
     if (library == nullptr || !absorb_in_shared_runtime(*library)) continue;
-    ladder().stats.count(Stat::absorbed);
+    core().stats.count(Stat::absorbed);
     ++cleared;
   }
   return cleared;
@@ -99,7 +99,7 @@ int vramguard_fail_at(const char* when) {
   return or_else(-1, [&] {
     const auto at = when == nullptr || *when == '\0' ? Result<FailAt>(FailAt{}) : parse_fail_at(when);
     if (!at || find_driver_library() == nullptr) return -1;
-    ladder().faults.arm(*at);
+    core().faults.arm(*at);
     return 0;
   });
 }

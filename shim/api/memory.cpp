@@ -4,8 +4,8 @@
 #include "common/real_dlsym.hpp"
 #include "cuda/scopes.hpp"
 #include "shim/api/door.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
-#include "shim/ladder/ladder.hpp"
 
 using namespace vramguard;
 
@@ -21,26 +21,26 @@ bool is_preloaded() {
 }
 
 /// Runs `body` in a context of the device, if it has one.
-int64_t on_device(int device, FunctionRef<int64_t(Ladder&)> body) {
+int64_t on_device(int device, FunctionRef<int64_t(Core&)> body) {
   return or_else(-1, [&]() -> int64_t {
     const DriverLibrary* library = find_driver_library();
     if (library == nullptr || device < 0 || device >= library->driver.device_count()) return -1;
     const RelaxedCapture relaxed(library->driver);
-    const InContext current(library->driver, ladder().locator.context_on(device));
+    const InContext current(library->driver, core().locator.context_on(device));
     // Without the preload no hook has seen the pool in use. Asking for one that is not costs only addresses.
     if (!is_preloaded() && library->driver.primary_is_active(device))
-      ladder().accounts.pools.note_use(device, nullptr);
-    return body(ladder());
+      core().accounts.pools.note_use(device, nullptr);
+    return body(core());
   });
 }
 
-vramguard_usage_t measure(Ladder& ladder, CUdevice device) {
-  const Usage usage = measure_usage(ladder.driver, ladder.accounts, ladder.limit, device, true);
+vramguard_usage_t measure(Core& core, CUdevice device) {
+  const Usage usage = measure_usage(core.driver, core.accounts, core.limit, device, true);
   const Tally& tally = usage.held.tally;
   return {.driver_total = usage.real.total,
           .driver_free = usage.real.free,
-          .limit = ladder.limit.bytes(device),
-          .usable = usage.real.total > 0 ? ladder.reclaimer.free_memory(device).usable() : 0,
+          .limit = core.limit.bytes(device),
+          .usable = usage.real.total > 0 ? core.reclaimer.free_memory(device).usable() : 0,
           .held = usage.held.total(),
           .plain = tally[Kind::plain],
           .pool_reserved = usage.held.pool_reserve,
@@ -58,8 +58,8 @@ vramguard_usage_t measure(Ladder& ladder, CUdevice device) {
 
 int vramguard_usage(int device, vramguard_usage_t* usage, size_t size) {
   if (usage == nullptr) return -1;
-  return static_cast<int>(on_device(device, [&](Ladder& ladder) {
-    give_struct(measure(ladder, device), usage, size);
+  return static_cast<int>(on_device(device, [&](Core& core) {
+    give_struct(measure(core, device), usage, size);
     return 0;
   }));
 }
@@ -68,23 +68,23 @@ int64_t vramguard_free(int device) {
   if (find_driver_library() == nullptr && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) dlerror();
   const DriverLibrary* library = find_driver_library();
   if (library == nullptr || library->driver.cuInit(0) != CUDA_SUCCESS) return -1;
-  return on_device(device, [&](Ladder& ladder) -> int64_t {
+  return on_device(device, [&](Core& core) -> int64_t {
     std::optional<InPrimaryContext> started;
-    if (ladder.locator.context_on(device) == nullptr) {
-      const CUresult status = started.emplace(ladder.driver, device).status();
+    if (core.locator.context_on(device) == nullptr) {
+      const CUresult status = started.emplace(core.driver, device).status();
       if (status != CUDA_SUCCESS) return status == CUDA_ERROR_OUT_OF_MEMORY ? 0 : -1;
     }
-    return static_cast<int64_t>(ladder.reclaimer.free_memory(device).usable());
+    return static_cast<int64_t>(core.reclaimer.free_memory(device).usable());
   });
 }
 
 int64_t vramguard_reclaim(int device) {
-  return on_device(device, [&](Ladder& ladder) {
+  return on_device(device, [&](Core& core) {
     const auto reserves = [&] {
-      return ladder.accounts.held(device).pool_reserve + measure_graphs(ladder.driver, device).reserved;
+      return core.accounts.held(device).pool_reserve + measure_graphs(core.driver, device).reserved;
     };
     const uint64_t before = reserves();
-    ladder.reclaimer.reclaim(device, nullptr, 0);
+    core.reclaimer.reclaim(device, nullptr, 0);
     return static_cast<int64_t>(less_or_zero(before, reserves()));
   });
 }

@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "shim/api/door.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
-#include "shim/ladder/ladder.hpp"
 #include "shim/process/thread_state.hpp"
 
 using namespace vramguard;
@@ -14,7 +14,7 @@ bool is_id(int meter) { return meter > 0 && meter <= UINT8_MAX; }
 
 void with_accounts(int meter, FunctionRef<void(Accounts&, MeterId)> use) {
   or_else(0, [&] {
-    if (is_id(meter) && ladder_if_made() != nullptr) use(ladder().accounts, static_cast<MeterId>(meter));
+    if (is_id(meter) && core_if_made() != nullptr) use(core().accounts, static_cast<MeterId>(meter));
     return 0;
   });
 }
@@ -25,7 +25,7 @@ int vramguard_meter_open() {
   return or_else(0, [] {
     const Settings settings = load_settings(environ).settings;
     if (!settings.memory_check || find_driver_library() == nullptr) return 0;
-    return int{ladder().accounts.meters.open({settings.cache_folder, config().log})};
+    return int{core().accounts.meters.open({settings.cache_folder, config().log})};
   });
 }
 

@@ -7,7 +7,7 @@
 
 #include "planner/mpm/rate_file.hpp"
 #include "shim/api/door.hpp"
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 
 using namespace vramguard;
 
@@ -31,7 +31,7 @@ Result<vramguard_plan_t> answer(const vramguard_scene_t& asked) {
   const auto samples =
       mpm::RateFile(settings.cache_folder, log).read(asked.name != nullptr ? asked.name : "");
   // A program that asked for no plan, and for spill, is meant to go on where the device is too small.
-  const Ladder* own = ladder_if_made();
+  const Core* own = core_if_made();
   const bool spills =
       has(VRAMGUARD_SCENE_UNASKED) && own != nullptr && own->spill != nullptr && own->spill->works_anywhere();
   const auto free = settings.memory_check && asked.free_bytes >= 0 && !spills

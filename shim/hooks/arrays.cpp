@@ -1,6 +1,6 @@
 #include "planner/array_size.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 namespace {
@@ -9,14 +9,13 @@ template <class Array>
 CUresult create(const HookCall& call, Array* array, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels,
                 Forward forward) {
   if (array == nullptr || shape == nullptr) return forward();
-  const CUdevice device = ladder().locator.device_of(nullptr);
-  const Request request{
-      .bytes = array_bytes(ladder().driver, device, *shape, levels, !ladder().captures.any()),
-      .kind = Kind::array,
-      .caller = call.caller};
+  const CUdevice device = core().locator.device_of(nullptr);
+  const Request request{.bytes = array_bytes(core().driver, device, *shape, levels, !core().captures.any()),
+                        .kind = Kind::array,
+                        .caller = call.caller};
   if (request.bytes == 0) return forward();
   CUdeviceptr handle = 0;
-  return ladder().allocate(request, &handle, [&](size_t& /*taken*/) {
+  return core().ladder.allocate(request, &handle, [&](size_t& /*taken*/) {
     const CUresult status = forward();
     if (status == CUDA_SUCCESS) handle = reinterpret_cast<uintptr_t>(*array);
     return status;
@@ -43,7 +42,7 @@ CUresult CreateArray::handle(const HookCall& call, PFN_cuMipmappedArrayCreate_v5
 }
 
 CUresult DestroyArray::destroy(const void* array, Forward forward) {
-  SideTable& table = ladder().accounts.table;
+  SideTable& table = core().accounts.table;
   const auto entry = table.remove_handle(reinterpret_cast<uintptr_t>(array));
   const CUresult status = forward();
   if (status != CUDA_SUCCESS && entry) table.insert_handle(*entry);

@@ -1,5 +1,5 @@
+#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 namespace {
@@ -7,17 +7,24 @@ namespace {
 CUresult end_context(CUcontext context, Forward forward, FunctionRef<bool()> is_gone) {
   if (context == nullptr) return forward();
   CUresult status = CUDA_SUCCESS;
-  ladder().while_context_may_end(context, [&] {
-    status = forward();
-    return status == CUDA_SUCCESS && is_gone();
-  });
+  Core& parts = core();
+  // Each part that uses the context's streams or events keeps away from them during the call.
+  const auto end = [&] { return (status = forward()) == CUDA_SUCCESS && is_gone(); };
+  const auto past_lender = [&] { return parts.lender.while_context_may_end(context, end); };
+  const auto past_spill = [&] {
+    return parts.spill != nullptr ? parts.spill->while_context_may_end(context, past_lender) : past_lender();
+  };
+  if (!parts.failures.while_context_may_end(context, past_spill)) return status;
+  parts.locator.context_ended();
+  parts.accounts.table.remove_context(context);
+  parts.accounts.graphs.context_ended(context);
   return status;
 }
 
 }  // namespace
 
 CUresult CreateContext::create(const HookCall& call, CUcontext* context, Forward forward) {
-  return Retry::handle(call, [&] { return ladder().spill->create_context(context, forward); });
+  return Retry::handle(call, [&] { return core().spill->create_context(context, forward); });
 }
 
 CUresult DestroyContext::handle(const HookCall& /*call*/, PFN_cuCtxDestroy_v4000 real, CUcontext context) {
@@ -27,29 +34,29 @@ CUresult DestroyContext::handle(const HookCall& /*call*/, PFN_cuCtxDestroy_v4000
 // Only the current context can be detached, and the last detach takes it off the thread.
 CUresult DetachContext::handle(const HookCall& /*call*/, PFN_cuCtxDetach_v2000 real, CUcontext context) {
   return end_context(
-      context, [&] { return real(context); }, [&] { return ladder().driver.current_context() != context; });
+      context, [&] { return real(context); }, [&] { return core().driver.current_context() != context; });
 }
 
 CUresult GreenContext::handle(const HookCall& /*call*/, PFN_cuGreenCtxCreate_v12040 real, CUgreenCtx* green,
                               CUdevResourceDesc resources, CUdevice device, unsigned flags) {
   const CUresult status = real(green, resources, device, flags);
   CUcontext context = nullptr;
-  if (status == CUDA_SUCCESS && ladder().driver.cuCtxFromGreenCtx(&context, *green) == CUDA_SUCCESS)
-    ladder().locator.add_green_context(context, device);
+  if (status == CUDA_SUCCESS && core().driver.cuCtxFromGreenCtx(&context, *green) == CUDA_SUCCESS)
+    core().locator.add_green_context(context, device);
   return status;
 }
 
 // It also releases the primary context, which may then end. A reference of our own parts the two endings.
 CUresult GreenContext::handle(const HookCall& call, PFN_cuGreenCtxDestroy_v12040 real, CUgreenCtx green) {
-  const Driver& driver = ladder().driver;
+  const Driver& driver = core().driver;
   CUcontext context = nullptr;
   CUcontext primary = nullptr;
   if (green == nullptr || driver.cuCtxFromGreenCtx(&context, green) != CUDA_SUCCESS) return real(green);
-  const auto device = ladder().locator.device_of_green_context(context);
+  const auto device = core().locator.device_of_green_context(context);
   if (!device || driver.cuDevicePrimaryCtxRetain(&primary, *device) != CUDA_SUCCESS) return real(green);
 
   const CUresult status = end_context(context, [&] { return real(green); }, [] { return true; });
-  if (status == CUDA_SUCCESS) ladder().locator.remove_green_context(context);
+  if (status == CUDA_SUCCESS) core().locator.remove_green_context(context);
   const InContext current(driver, primary);
   ReleasePrimaryContext::handle(call, driver.cuDevicePrimaryCtxRelease, *device);
   return status;
@@ -57,7 +64,7 @@ CUresult GreenContext::handle(const HookCall& call, PFN_cuGreenCtxDestroy_v12040
 
 CUresult ReleasePrimaryContext::handle(const HookCall& /*call*/, PFN_cuDevicePrimaryCtxRelease_v11000 real,
                                        CUdevice device) {
-  const Driver& driver = ladder().driver;
+  const Driver& driver = core().driver;
   return end_context(
       driver.primary_context(device), [&] { return real(device); },
       [&] { return !driver.primary_is_active(device); });
@@ -66,7 +73,7 @@ CUresult ReleasePrimaryContext::handle(const HookCall& /*call*/, PFN_cuDevicePri
 CUresult ResetPrimaryContext::handle(const HookCall& /*call*/, PFN_cuDevicePrimaryCtxReset_v11000 real,
                                      CUdevice device) {
   return end_context(
-      ladder().driver.primary_context(device), [&] { return real(device); }, [] { return true; });
+      core().driver.primary_context(device), [&] { return real(device); }, [] { return true; });
 }
 
 }  // namespace vramguard::hooks

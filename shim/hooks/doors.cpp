@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <exception>
 
+#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 #include "shim/process/thread_state.hpp"
 
 namespace vramguard {
@@ -34,7 +34,7 @@ struct Door<Id, CUresult (*)(Args...), Handler> {
     try {
       const CUresult status =
           Handler::handle(HookCall{kHookNames[kIndex], VRAMGUARD_CALLER(), kPerThread}, real, args...);
-      if (status != CUDA_SUCCESS) ladder().note_lost_context(status);
+      if (status != CUDA_SUCCESS) core().failures.note_if_context_lost(status);
       return status;
     } catch (const std::exception&) {  // Only the host running out of memory gets here.
       return CUDA_ERROR_OUT_OF_MEMORY;

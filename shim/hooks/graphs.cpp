@@ -1,16 +1,15 @@
+#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 
 CUresult Instantiate::instantiate(const HookCall& call, Forward forward) {
-  return Retry::handle(
-      call, [&] { return ladder().spill != nullptr ? ladder().spill->submit(forward) : forward(); });
+  return Retry::handle(call, [&] { return core().submit(forward); });
 }
 
 void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph graph) {
-  ladder().graph_was_instantiated(call.caller, executable, graph);
-  if (const auto& spill = ladder().spill)
+  core().graph_admission.note_instantiated(call.caller, executable, graph);
+  if (const auto& spill = core().spill)
     spill->with_recordings(
         [&](spill::Recordings& recordings) { recordings.instantiated(executable, graph); });
 }
@@ -30,7 +29,7 @@ CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantia
   parameters->result_out = without_upload.result_out;
   if (status != CUDA_SUCCESS) return status;
 
-  const Driver& driver = ladder().driver;
+  const Driver& driver = core().driver;
   status =
       UploadGraph::handle(call, driver.cuGraphUpload, *executable, call.name_of(parameters->hUploadStream));
   if (status == CUDA_SUCCESS) return status;
@@ -43,29 +42,28 @@ CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantia
 
 CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real, CUgraphExec executable,
                              CUstream stream) {
-  return ladder().map_graph({call.symbol, call.caller}, executable, call.name_of(stream), false,
-                            [&] { return real(executable, stream); });
+  return core().graph_admission.admit({call.symbol, call.caller}, executable, call.name_of(stream),
+                                      GraphAdmission::Use::upload, [&] { return real(executable, stream); });
 }
 
 CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real, CUgraphExec executable,
                              CUstream stream) {
-  spill::Spill* spill = ladder().spill.get();
-  if (spill != nullptr) spill->before_graph(executable, call.name_of(stream));
+  if (const auto& spill = core().spill) spill->before_graph(executable, call.name_of(stream));
   const auto launch = [&] { return real(executable, stream); };
-  return ladder().map_graph({call.symbol, call.caller}, executable, call.name_of(stream), true,
-                            [&] { return spill != nullptr ? spill->submit(launch) : launch(); });
+  return core().graph_admission.admit({call.symbol, call.caller}, executable, call.name_of(stream),
+                                      GraphAdmission::Use::launch, [&] { return core().submit(launch); });
 }
 
 CUresult DestroyGraph::handle(const HookCall& /*call*/, PFN_cuGraphExecDestroy_v10000 real,
                               CUgraphExec executable) {
-  ladder().accounts.graphs.forget(executable);
-  if (const auto& spill = ladder().spill)
+  core().accounts.graphs.forget(executable);
+  if (const auto& spill = core().spill)
     spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(executable); });
   return real(executable);
 }
 
 CUresult ForgetGraph::handle(const HookCall& /*call*/, PFN_cuGraphDestroy_v10000 real, CUgraph graph) {
-  ladder().spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(graph); });
+  core().spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(graph); });
   return real(graph);
 }
 

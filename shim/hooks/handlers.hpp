@@ -15,8 +15,6 @@
 
 namespace vramguard::hooks {
 
-using Forward = FunctionRef<CUresult()>;
-
 struct GetProcAddress {
   template <class Real, class... Rest>
   static CUresult handle(const HookCall& /*call*/, Real real, const char* name, void** function, int version,

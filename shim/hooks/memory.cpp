@@ -1,7 +1,7 @@
 // Linear memory. Null outputs and zero sizes go straight to the driver, so that its own answers to them are
 // kept.
+#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 namespace {
@@ -20,7 +20,7 @@ CUresult pin(const HookCall& call, void* const* memory, size_t bytes, Forward fo
   request.place = Place::host;
   request.registers = registers;
   CUdeviceptr address = 0;
-  return ladder().allocate(request, &address, [&](size_t& /*taken*/) {
+  return core().ladder.allocate(request, &address, [&](size_t& /*taken*/) {
     const CUresult status = forward();
     if (status == CUDA_SUCCESS) address = reinterpret_cast<CUdeviceptr>(*memory);
     return status;
@@ -34,7 +34,7 @@ CUresult Allocate::handle(const HookCall& call, PFN_cuMemAlloc_v3020 real, CUdev
   if (address == nullptr || bytes == 0) return real(address, bytes);
   Request request = request_for(call, bytes, Kind::plain);
   request.substitutable = true;
-  return ladder().allocate(request, address, [&](size_t& /*taken*/) { return real(address, bytes); });
+  return core().ladder.allocate(request, address, [&](size_t& /*taken*/) { return real(address, bytes); });
 }
 
 CUresult Allocate::handle(const HookCall& call, PFN_cuMemAllocPitch_v3020 real, CUdeviceptr* address,
@@ -46,12 +46,12 @@ CUresult Allocate::handle(const HookCall& call, PFN_cuMemAllocPitch_v3020 real, 
   }
   Request request = request_for(call, bytes, Kind::plain);
   request.is_movable = element_bytes == 4 || element_bytes == 8 || element_bytes == 16;
-  const CUresult served = ladder().allocate(request, address, [&](size_t& taken) {
+  const CUresult served = core().ladder.allocate(request, address, [&](size_t& taken) {
     const CUresult status = real(address, pitch, width, height, element_bytes);
     if (status == CUDA_SUCCESS) taken = *pitch * height;
     return status;
   });
-  if (served == CUDA_SUCCESS && ladder().spill != nullptr && ladder().spill->holds(*address))
+  if (served == CUDA_SUCCESS && core().spill != nullptr && core().spill->holds(*address))
     *pitch = round_up(width, kUsualPitch);
   return served;
 }
@@ -62,39 +62,40 @@ CUresult Allocate::handle(const HookCall& call, PFN_cuMemAllocAsync_v11020 real,
   Request request = request_for(call, bytes, Kind::pool);
   request.stream = call.name_of(stream);
   request.substitutable = true;
-  return ladder().allocate(request, address, [&](size_t& /*taken*/) { return real(address, bytes, stream); });
+  return core().ladder.allocate(request, address,
+                                [&](size_t& /*taken*/) { return real(address, bytes, stream); });
 }
 
 CUresult Allocate::handle(const HookCall& call, PFN_cuMemAllocFromPoolAsync_v11020 real, CUdeviceptr* address,
                           size_t bytes, CUmemoryPool pool, CUstream stream) {
   if (address == nullptr || bytes == 0) return real(address, bytes, pool, stream);
-  const Pools::Supply supply = ladder().accounts.pools.supply_of(pool);
+  const Pools::Supply supply = core().accounts.pools.supply_of(pool);
   Request request = request_for(call, bytes, supply.kind);
   request.place = supply.place;
   request.stream = call.name_of(stream);
   request.pool = pool;
   request.device = supply.device;
   request.is_movable = supply.device.has_value();
-  return ladder().allocate(request, address,
-                           [&](size_t& /*taken*/) { return real(address, bytes, pool, stream); });
+  return core().ladder.allocate(request, address,
+                                [&](size_t& /*taken*/) { return real(address, bytes, pool, stream); });
 }
 
 CUresult AllocateManaged::handle(const HookCall& call, PFN_cuMemAllocManaged_v6000 real, CUdeviceptr* address,
                                  size_t bytes, unsigned flags) {
   if (address == nullptr || bytes == 0) return real(address, bytes, flags);
-  return ladder().allocate(request_for(call, bytes, Kind::managed), address,
-                           [&](size_t& /*taken*/) { return real(address, bytes, flags); });
+  return core().ladder.allocate(request_for(call, bytes, Kind::managed), address,
+                                [&](size_t& /*taken*/) { return real(address, bytes, flags); });
 }
 
 CUresult Free::handle(const HookCall& /*call*/, PFN_cuMemFree_v3020 real, CUdeviceptr address) {
-  const CUresult status = ladder().free(address, nullptr, [&] { return real(address); });
+  const CUresult status = core().ladder.free(address, nullptr, [&] { return real(address); });
   DestroyPool::collect_retired();
   return status;
 }
 
 CUresult Free::handle(const HookCall& call, PFN_cuMemFreeAsync_v11020 real, CUdeviceptr address,
                       CUstream stream) {
-  return ladder().free(address, call.name_of(stream), [&] { return real(address, stream); });
+  return core().ladder.free(address, call.name_of(stream), [&] { return real(address, stream); });
 }
 
 CUresult Pin::handle(const HookCall& call, PFN_cuMemAllocHost_v3020 real, void** memory, size_t bytes) {
@@ -112,11 +113,11 @@ CUresult Pin::handle(const HookCall& call, PFN_cuMemHostRegister_v6050 real, voi
 }
 
 CUresult Unpin::handle(const HookCall& /*call*/, PFN_cuMemFreeHost_v2000 real, void* memory) {
-  return ladder().free(reinterpret_cast<CUdeviceptr>(memory), nullptr, [&] { return real(memory); });
+  return core().ladder.free(reinterpret_cast<CUdeviceptr>(memory), nullptr, [&] { return real(memory); });
 }
 
 CUresult Retry::again(const HookCall& call, Forward forward) {
-  return ladder().retry({call.symbol, call.caller}, forward);
+  return core().ladder.retry({call.symbol, call.caller}, forward);
 }
 
 }  // namespace vramguard::hooks

@@ -1,8 +1,8 @@
 // Makes a movable allocation answer as one of the driver's own would, wherever its pages are.
 #include <cstring>
 
+#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 namespace {
@@ -52,7 +52,7 @@ CUresult describe(const spill::Block& block, CUdeviceptr address, CUpointer_attr
 /// The driver knows the rest, and how wide each answer is. The range must be mapped while it looks.
 template <class Real>
 CUresult ask(Real real) {
-  return ladder().spill->submit(real);
+  return core().spill->submit(real);
 }
 
 /// The driver has answered for the pages, which may be the host's.
@@ -62,7 +62,7 @@ void correct(CUdeviceptr address, CUpointer_attribute which, void* value,
   if (block || which != CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
       *static_cast<unsigned*>(value) != CU_MEMORYTYPE_HOST)
     return;
-  const auto allocation = ladder().accounts.table.find(address);
+  const auto allocation = core().accounts.table.find(address);
   if (allocation && allocation->kind == Kind::vmm && allocation->place == Place::loan)
     give<unsigned>(value, CU_MEMORYTYPE_DEVICE);
 }
@@ -72,15 +72,15 @@ CUresult cannot_pin() {
       LogLevel::error,
       "spill cannot bring an allocation to the device for good, which registering, binding or exporting it "
       "needs; free some device memory, or run without VRAMGUARD_SPILL");
-  return kFull;
+  return kOutOfMemory;
 }
 
 }  // namespace
 
 CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttribute_v4000 real, void* value,
                                  CUpointer_attribute which, CUdeviceptr address) {
-  const auto block = ladder().spill->block_at(address);
-  if (!block && ladder().spill->holds(address)) return CUDA_ERROR_INVALID_VALUE;
+  const auto block = core().spill->block_at(address);
+  if (!block && core().spill->holds(address)) return CUDA_ERROR_INVALID_VALUE;
   CUresult status = block ? describe(*block, address, which, value, false) : CUDA_ERROR_NOT_SUPPORTED;
   if (status != CUDA_ERROR_NOT_SUPPORTED) return status;
   status = ask([&] { return real(value, which, address); });
@@ -91,9 +91,9 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttri
 CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttributes_v7000 real,
                                  unsigned count, CUpointer_attribute* which, void** values,
                                  CUdeviceptr address) {
-  const auto block = ladder().spill->block_at(address);
+  const auto block = core().spill->block_at(address);
   // A gap between our allocations gets the answers for an address that the driver has never heard of.
-  const CUdeviceptr asked = !block && ladder().spill->holds(address) ? 1 : address;
+  const CUdeviceptr asked = !block && core().spill->holds(address) ? 1 : address;
   const CUresult status = ask([&] { return real(count, which, values, asked); });
   for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
     if (block) describe(*block, address, which[i], values[i], true);
@@ -104,8 +104,8 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttri
 
 CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuMemGetAddressRange_v3020 real,
                                  CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
-  if (!ladder().spill->holds(address)) return real(base, bytes, address);
-  const auto block = ladder().spill->block_at(address);
+  if (!core().spill->holds(address)) return real(base, bytes, address);
+  const auto block = core().spill->block_at(address);
   if (!block) return CUDA_ERROR_NOT_FOUND;
   if (base != nullptr) *base = block->address;
   if (bytes != nullptr) *bytes = block->bytes;
@@ -115,9 +115,9 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuMemGetAddressRa
 // The driver refuses this for virtual memory, but those who set it go on to register the pages.
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuPointerSetAttribute_v6000 real,
                                const void* value, CUpointer_attribute which, CUdeviceptr address) {
-  if (which != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr || !ladder().spill->block_at(address))
+  if (which != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr || !core().spill->block_at(address))
     return real(value, which, address);
-  return ladder().spill->pin(address, *static_cast<const char*>(value) != 0) ? CUDA_SUCCESS : cannot_pin();
+  return core().spill->pin(address, *static_cast<const char*>(value) != 0) ? CUDA_SUCCESS : cannot_pin();
 }
 
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuMemGetHandleForAddressRange_v11070 real,
@@ -127,13 +127,13 @@ CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuMemGetHandleForAd
 }
 
 CUresult BindAddress::bind(CUdeviceptr address, Forward forward) {
-  if (ladder().spill->block_at(address) && !ladder().spill->pin(address, std::nullopt)) return cannot_pin();
+  if (core().spill->block_at(address) && !core().spill->pin(address, std::nullopt)) return cannot_pin();
   return forward();
 }
 
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuIpcGetMemHandle_v4010 real,
                                CUipcMemHandle* handle, CUdeviceptr address) {
-  if (!ladder().spill->holds(address)) return real(handle, address);
+  if (!core().spill->holds(address)) return real(handle, address);
   static constinit std::atomic<bool> has_said{false};
   config().log.write(has_said.exchange(true) ? LogLevel::info : LogLevel::error,
                      "legacy IPC cannot share memory that spill may move; share it through the host or an "
@@ -144,19 +144,19 @@ CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuIpcGetMemHandle_v
 CUresult MirrorAccess::handle(const HookCall& /*call*/, PFN_cuCtxEnablePeerAccess_v4000 real, CUcontext owner,
                               unsigned flags) {
   if (const CUresult status = real(owner, flags); status != CUDA_SUCCESS) return status;
-  const CUdevice peer = ladder().locator.device_of(nullptr);
-  const InContext current(ladder().driver, owner);
-  return ladder().spill->give_access(ladder().locator.device_of(nullptr), peer);
+  const CUdevice peer = core().locator.device_of(nullptr);
+  const InContext current(core().driver, owner);
+  return core().spill->give_access(core().locator.device_of(nullptr), peer);
 }
 
 CUresult MirrorAccess::handle(const HookCall& /*call*/, PFN_cuMemPoolSetAccess_v11020 real, CUmemoryPool pool,
                               const CUmemAccessDesc* access, size_t count) {
   CUresult status = real(pool, access, count);
-  const auto owner = ladder().accounts.pools.supply_of(pool).device;
+  const auto owner = core().accounts.pools.supply_of(pool).device;
   for (size_t i = 0; i < count && owner && status == CUDA_SUCCESS; ++i) {
     if (access[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
         access[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE)
-      status = ladder().spill->give_access(*owner, access[i].location.id);
+      status = core().spill->give_access(*owner, access[i].location.id);
   }
   return status;
 }

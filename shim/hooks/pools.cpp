@@ -1,5 +1,5 @@
+#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 
@@ -8,25 +8,25 @@ CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuMemPoolCreate_v11020 
   DestroyPool::collect_retired();
   const CUresult status = real(pool, properties);
   if (status != CUDA_SUCCESS) return status;
-  Pools::Supply supply = ladder().accounts.pools.supply_at(properties->location, properties->allocType);
+  Pools::Supply supply = core().accounts.pools.supply_at(properties->location, properties->allocType);
   supply.created_at = properties->location;
   supply.is_special = supply.is_special || properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE ||
                       properties->maxSize != 0 || properties->usage != 0;
-  ladder().accounts.pools.add(*pool, supply);
+  core().accounts.pools.add(*pool, supply);
   return status;
 }
 
 CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuDeviceGetMemPool_v11020 real, CUmemoryPool* pool,
                            CUdevice device) {
   const CUresult status = real(pool, device);
-  if (status == CUDA_SUCCESS) ladder().accounts.pools.add(*pool, {.device = device});
+  if (status == CUDA_SUCCESS) core().accounts.pools.add(*pool, {.device = device});
   return status;
 }
 
 CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuMemGetMemPool_v13000 real, CUmemoryPool* pool,
                            CUmemLocation* location, CUmemAllocationType type) {
   const CUresult status = real(pool, location, type);
-  Pools& pools = ladder().accounts.pools;
+  Pools& pools = core().accounts.pools;
   if (status == CUDA_SUCCESS) pools.add(*pool, pools.supply_at(*location, type));
   return status;
 }
@@ -34,12 +34,12 @@ CUresult LearnPool::handle(const HookCall& /*call*/, PFN_cuMemGetMemPool_v13000 
 CUresult DestroyPool::handle(const HookCall& /*call*/, PFN_cuMemPoolDestroy_v11020 /*real*/,
                              CUmemoryPool pool) {
   collect_retired();
-  if (const auto& spill = ladder().spill) spill->pools.forget(pool);
-  return ladder().accounts.pools.destroy(pool);
+  if (const auto& spill = core().spill) spill->pools.forget(pool);
+  return core().accounts.pools.destroy(pool);
 }
 
 void DestroyPool::collect_retired() {
-  Ladder& process = ladder();
+  Core& process = core();
   if (process.accounts.pools.any_is_retired() && !process.captures.any())
     process.accounts.pools.collect_retired();
 }
@@ -47,7 +47,7 @@ void DestroyPool::collect_retired() {
 CUresult ReadPool::handle(const HookCall& /*call*/, PFN_cuMemPoolGetAttribute_v11020 real, CUmemoryPool pool,
                           CUmemPool_attribute which, void* value) {
   const CUresult status = real(pool, which, value);
-  const uint64_t ours = status == CUDA_SUCCESS ? ladder().spill->pools.figure(pool, which) : 0;
+  const uint64_t ours = status == CUDA_SUCCESS ? core().spill->pools.figure(pool, which) : 0;
   if (ours > 0) *static_cast<cuuint64_t*>(value) += ours;
   return status;
 }
@@ -55,15 +55,15 @@ CUresult ReadPool::handle(const HookCall& /*call*/, PFN_cuMemPoolGetAttribute_v1
 CUresult ChangePool::handle(const HookCall& /*call*/, PFN_cuMemPoolSetAttribute_v11020 real,
                             CUmemoryPool pool, CUmemPool_attribute which, void* value) {
   const CUresult status = real(pool, which, value);
-  if (status == CUDA_SUCCESS) ladder().spill->pools.reset(pool, which);
+  if (status == CUDA_SUCCESS) core().spill->pools.reset(pool, which);
   return status;
 }
 
 CUresult ChangePool::handle(const HookCall& /*call*/, PFN_cuMemPoolTrimTo_v11020 real, CUmemoryPool pool,
                             size_t keep) {
   const CUresult status = real(pool, keep);
-  const auto device = ladder().accounts.pools.supply_of(pool).device;
-  if (status == CUDA_SUCCESS && device) ladder().spill->trim(*device);
+  const auto device = core().accounts.pools.supply_of(pool).device;
+  if (status == CUDA_SUCCESS && device) core().spill->trim(*device);
   return status;
 }
 

@@ -1,15 +1,15 @@
 // Makes the driver's and NVML's figures agree with the limit, and on an integrated device with the host's.
 #include "cuda/scopes.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 namespace {
 
 DeviceView limited(DeviceView real, CUdevice device) {
-  const RelaxedCapture relaxed(ladder().driver);
-  return ladder().limit.apply(real, device);
+  const RelaxedCapture relaxed(core().driver);
+  return core().limit.apply(real, device);
 }
 
 /// A process may use NVML and never load the driver.
@@ -23,9 +23,9 @@ std::optional<DeviceView> view_of_host(std::optional<CUdevice> ordinal) {
   const Settings& settings = config().settings;
   if (ordinal) {
     size_t total = 0;
-    ladder().driver.cuDeviceTotalMem(&total, *ordinal);
-    const RelaxedCapture relaxed(ladder().driver);
-    return ladder().accounts.host_room(*ordinal) ? std::optional(DeviceView{total, total}) : std::nullopt;
+    core().driver.cuDeviceTotalMem(&total, *ordinal);
+    const RelaxedCapture relaxed(core().driver);
+    return core().accounts.host_room(*ordinal) ? std::optional(DeviceView{total, total}) : std::nullopt;
   }
   const auto host = read_host_memory(settings.sysroot);
   return host ? std::optional(DeviceView{host->room(settings.host_floor, 0), host->total}) : std::nullopt;
@@ -55,11 +55,11 @@ nvmlReturn_t correct_nvml(nvmlReturn_t status, nvmlDevice_t device, Memory* memo
 
 CUresult ShowLimit::handle(const HookCall& /*call*/, PFN_cuMemGetInfo_v3020 real, size_t* free,
                            size_t* total) {
-  if (const auto& spill = ladder().spill) spill->before_free_memory_is_read();
+  if (const auto& spill = core().spill) spill->before_free_memory_is_read();
   const CUresult status = real(free, total);
   if (status != CUDA_SUCCESS) return status;
-  const CUdevice device = ladder().locator.device_of(nullptr);
-  if (!ladder().limit.applies() && !ladder().accounts.floor.applies(device)) return status;
+  const CUdevice device = core().locator.device_of(nullptr);
+  if (!core().limit.applies() && !core().accounts.floor.applies(device)) return status;
   const DeviceView view =
       limited({free != nullptr ? *free : 0, total != nullptr ? *total : UINT64_MAX}, device);
   if (free != nullptr) *free = view.free;
@@ -70,7 +70,7 @@ CUresult ShowLimit::handle(const HookCall& /*call*/, PFN_cuMemGetInfo_v3020 real
 CUresult ShowLimit::handle(const HookCall& /*call*/, PFN_cuDeviceTotalMem_v3020 real, size_t* total,
                            CUdevice device) {
   const CUresult status = real(total, device);
-  if (status == CUDA_SUCCESS && config().settings.limit) *total = ladder().limit.bytes(device);
+  if (status == CUDA_SUCCESS && config().settings.limit) *total = core().limit.bytes(device);
   return status;
 }
 

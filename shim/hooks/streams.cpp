@@ -1,11 +1,11 @@
+#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 
 CUresult BeginCapture::begin(CUstream stream, bool is_into_graph, Forward forward) {
-  const auto begin = [&] { return ladder().captures.begin(stream, forward); };
-  spill::Spill* spill = ladder().spill.get();
+  const auto begin = [&] { return core().captures.begin(stream, forward); };
+  spill::Spill* spill = core().spill.get();
   if (spill == nullptr) return begin();
   spill->before_capture(stream);
   const CUresult status = spill->submit(begin);
@@ -15,8 +15,8 @@ CUresult BeginCapture::begin(CUstream stream, bool is_into_graph, Forward forwar
 }
 
 CUresult CaptureForGraphics::begin(const HookCall& call, CUstream stream, Forward forward) {
-  const auto begin = [&] { return ladder().captures.begin(call.name_of(stream), forward); };
-  spill::Spill* spill = ladder().spill.get();
+  const auto begin = [&] { return core().captures.begin(call.name_of(stream), forward); };
+  spill::Spill* spill = core().spill.get();
   if (spill == nullptr) return begin();
   const CUresult status = spill->submit(begin);
   if (status == CUDA_SUCCESS) spill->stop_moves(call.symbol, spill::Hazard::run_by_graphics);
@@ -26,7 +26,7 @@ CUresult CaptureForGraphics::begin(const HookCall& call, CUstream stream, Forwar
 CUresult CaptureForGraphics::handle(const HookCall& call, PFN_cuStreamEndCaptureToCig_v13010 real,
                                     CUstream stream) {
   const CUresult status = real(stream);
-  if (status == CUDA_SUCCESS) ladder().captures.end(call.name_of(stream));
+  if (status == CUDA_SUCCESS) core().captures.end(call.name_of(stream));
   return status;
 }
 
@@ -34,17 +34,17 @@ CUresult EndCapture::handle(const HookCall& call, PFN_cuStreamEndCapture_v10000 
                             CUgraph* graph) {
   const CUresult status = real(stream, graph);
   // An error may or may not have ended the capture.
-  if (status == CUDA_SUCCESS || !ladder().driver.is_capturing(call.name_of(stream))) {
-    ladder().captures.end(call.name_of(stream));
+  if (status == CUDA_SUCCESS || !core().driver.is_capturing(call.name_of(stream))) {
+    core().captures.end(call.name_of(stream));
   }
-  if (const auto& spill = ladder().spill) spill->finish_late_frees();
+  if (const auto& spill = core().spill) spill->finish_late_frees();
   return status;
 }
 
 CUresult DestroyStream::handle(const HookCall& /*call*/, PFN_cuStreamDestroy_v4000 real, CUstream stream) {
-  ladder().lender.before_stream_ends(stream);
-  ladder().captures.end(stream);
-  if (const auto& spill = ladder().spill)
+  core().lender.before_stream_ends(stream);
+  core().captures.end(stream);
+  if (const auto& spill = core().spill)
     spill->with_recordings([&](spill::Recordings& recordings) { recordings.stream_ends(stream); });
   return real(stream);
 }

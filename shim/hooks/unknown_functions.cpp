@@ -6,10 +6,10 @@
 
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/unknown_stubs.h"
-#include "shim/ladder/ladder.hpp"
 
 extern "C" void vramguard_unknown_stubs();
 
@@ -38,7 +38,7 @@ bool is_listed_as_unhooked(std::string_view name) {
 
 void stop_moves_for(std::string_view name) noexcept {
   try {
-    ladder().spill->stop_moves(name, spill::Hazard::unknown_and_called);
+    core().spill->stop_moves(name, spill::Hazard::unknown_and_called);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
   }
 }

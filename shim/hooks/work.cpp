@@ -1,25 +1,25 @@
 // Work on its way to the device, when spill is on.
+#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 
 CUresult Launch::placed(const HookCall& call, const spill::KernelCall& kernel, Forward forward) {
   spill::KernelCall named = kernel;
   named.stream = call.name_of(kernel.stream);
-  return Retry::handle(call, [&] { return ladder().spill->launch(named, forward); });
+  return Retry::handle(call, [&] { return core().spill->launch(named, forward); });
 }
 
-CUresult submit_past_spill(Forward forward) { return ladder().spill->submit(forward); }
+CUresult submit_past_spill(Forward forward) { return core().spill->submit(forward); }
 
 void before_transfer(const std::array<CUdeviceptr, 2>& addresses, size_t bytes, CUstream stream) {
-  ladder().spill->before_copy(addresses, bytes, stream);
+  core().spill->before_copy(addresses, bytes, stream);
 }
 
-void UnloadCode::forget() { ladder().spill->before_code_is_unloaded(); }
+void UnloadCode::forget() { core().spill->before_code_is_unloaded(); }
 
 CUresult Synchronize::then_tend(CUresult status) {
-  if (status == CUDA_SUCCESS) ladder().spill->after_synchronize();
+  if (status == CUDA_SUCCESS) core().spill->after_synchronize();
   return status;
 }
 

@@ -1,7 +1,6 @@
 #include "shim/ladder/ladder.hpp"
 
 #include "cuda/scopes.hpp"
-#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 namespace {
@@ -15,67 +14,50 @@ bool takes_dry_range(const NativeScope* native, const Request& request) {
 
 }  // namespace
 
-Ladder::Ladder(const Driver& driver, const Config& config, const Surroundings& surroundings)
-    : driver(driver),
-      accounts(driver, config, surroundings),
-      limit(driver, config.settings.limit, accounts),
-      locator(driver),
-      reclaimer(driver, captures, accounts, limit),
-      lender(driver, config, captures),
-      dry_ranges(driver, captures),
-      spill(config.settings.spill
-                ? std::make_unique<spill::Spill>(driver, config, accounts, limit, captures, locator)
-                : nullptr),
-      config_(config),
-      log_(config.log) {
-  reclaimer.spill = spill.get();
-  faults.arm(config.settings.fail_at);
+void Ladder::find_device_and_site(AllocationAttempt& attempt) {
+  const Request& request = attempt.request;
+  attempt.device = request.device ? *request.device : locator_.device_of(request.stream);
+  const char* native = attempt.native != nullptr ? attempt.native->name : nullptr;
+  attempt.site = &accounts_.books().sites.here(
+      {request.caller, request.library, native, attempt.device, request.kind, request.place});
 }
 
-void Ladder::locate(Descent& descent) {
-  const Request& request = descent.request;
-  descent.device = request.device ? *request.device : locator.device_of(request.stream);
-  const char* native = descent.native != nullptr ? descent.native->name : nullptr;
-  descent.site = &accounts.books().sites.here(
-      {request.caller, request.library, native, descent.device, request.kind, request.place});
-}
-
-void Ladder::count(Descent& descent) {
-  record::SiteBlock& site = *descent.site->figures;
-  const uint64_t number = faults.count();
+void Ladder::count_request(AllocationAttempt& attempt) {
+  record::SiteBlock& site = *attempt.site->figures;
+  const uint64_t number = faults_.count();
   if (site.requests.count() == 1) site.first_request.set(number);
-  descent.injected = faults.fails(number, site.id);
-  if (descent.injected) note_injection(descent.device, descent.request.stream);
+  attempt.injected = faults_.fails(number, site.id);
+  if (attempt.injected) failures_.note_injection(attempt.device, attempt.request.stream);
 }
 
-CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, Attempt attempt) {
+CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDriver ask) {
   NativeScope* native = this_thread.native;
-  Descent descent{request, address, attempt, native};
+  AllocationAttempt attempt{{request, address, ask}, native};
   if (native != nullptr && request.bytes >= kImpossibleBytes && !native->is_dry) {
     native->impossible_bytes = request.bytes;
     native->run_dry();
   }
-  if (request.stream != nullptr && captures.any() && driver.is_capturing(request.stream)) {
-    return allocate_captured(descent);
+  if (request.stream != nullptr && captures_.any() && driver_.is_capturing(request.stream)) {
+    return allocate_captured(attempt);
   }
-  locate(descent);
-  if (request.place == Place::host) return allocate_on_host(descent);
-  if (takes_dry_range(native, request)) return from_dry_range(descent);
-  lender.collect();
-  count(descent);
+  find_device_and_site(attempt);
+  if (request.place == Place::host) return allocate_on_host(attempt);
+  if (takes_dry_range(native, request)) return from_dry_range(attempt);
+  lender_.collect();
+  count_request(attempt);
   Reservation::Buffer* planned = native != nullptr ? native->reservation.planned_for(request) : nullptr;
 
-  CUresult status = serve_from(planned, descent) ? CUDA_SUCCESS : from_device(descent);
-  if (status == kFull && native != nullptr && request.substitutable)
-    status = from_native(descent, planned != nullptr);
+  CUresult status = from_reservation(planned, attempt) ? CUDA_SUCCESS : from_device(attempt);
+  if (status == kOutOfMemory && native != nullptr && request.substitutable)
+    status = from_spare_or_loan(attempt, planned != nullptr);
 
-  if (status == kFull) {
+  if (status == kOutOfMemory) {
     *address = 0;
-    if (!descent.is_to_flush) fail(descent.shortfall());
-    if (takes_dry_range(native, request)) return from_dry_range(descent);
+    if (!attempt.asks_caller_to_flush) failures_.fail(attempt.shortfall());
+    if (takes_dry_range(native, request)) return from_dry_range(attempt);
   } else if (status == CUDA_SUCCESS && native != nullptr && request.kind != Kind::vmm &&
              request.kind != Kind::array) {
-    native->taken.push_back({*address, descent.bytes, request.stream, descent.place, native->asker});
+    native->taken.push_back({*address, attempt.bytes, request.stream, attempt.place, native->asker});
     if (log_.wants(LogLevel::debug)) {
       log_.write(LogLevel::debug,
                  std::string(native->name) + " takes " + std::to_string(request.bytes) + " bytes");
@@ -86,141 +68,141 @@ CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, Attempt 
 
 // A captured allocation takes an address and no memory, so it is not counted, and cannot find the device
 // full.
-CUresult Ladder::allocate_captured(Descent& descent) {
-  CUstream stream = descent.request.stream;
-  const CUresult status = descent.attempt(descent.bytes);
-  if (status == kFull) {
-    locate(descent);
-    descent.context = locator.context_of(stream);
-    descent.why_no_loan = "a graph's allocations cannot be lent";
-    fail(descent.shortfall());
+CUresult Ladder::allocate_captured(AllocationAttempt& attempt) {
+  CUstream stream = attempt.request.stream;
+  const CUresult status = attempt.ask(attempt.bytes);
+  if (status == kOutOfMemory) {
+    find_device_and_site(attempt);
+    attempt.context = locator_.context_of(stream);
+    attempt.why_no_loan = "a graph's allocations cannot be lent";
+    failures_.fail(attempt.shortfall());
   }
   if (status != CUDA_SUCCESS) return status;
-  if (NativeScope* native = descent.native) {
-    native->taken.push_back({*descent.address, descent.bytes, stream, Place::device, native->asker});
+  if (NativeScope* native = attempt.native) {
+    native->taken.push_back({*attempt.address, attempt.bytes, stream, Place::device, native->asker});
   }
-  if (this_thread.meter != 0) accounts.meters.note_captured(this_thread.meter, *descent.address);
+  if (this_thread.meter != 0) accounts_.meters.note_captured(this_thread.meter, *attempt.address);
   return status;
 }
 
-CUresult Ladder::allocate_on_host(Descent& descent) {
-  if (accounts.floor.applies(descent.device)) {
-    const CUresult status = from_device(descent);
-    if (status == kFull) fail(descent.shortfall());
+CUresult Ladder::allocate_on_host(AllocationAttempt& attempt) {
+  if (accounts_.floor.applies(attempt.device)) {
+    const CUresult status = from_device(attempt);
+    if (status == kOutOfMemory) failures_.fail(attempt.shortfall());
     return status;
   }
-  const CUresult status = descent.attempt(descent.bytes);
-  if (status == CUDA_SUCCESS) record(descent);
-  if (status == kFull) this_thread.note_out_of_memory(*descent.site->library);
+  const CUresult status = attempt.ask(attempt.bytes);
+  if (status == CUDA_SUCCESS) record(attempt);
+  if (status == kOutOfMemory) this_thread.note_out_of_memory(*attempt.site->library);
   return status;
 }
 
-bool Ladder::serve_from(Reservation::Buffer* planned, Descent& descent) {
+bool Ladder::from_reservation(Reservation::Buffer* planned, AllocationAttempt& attempt) {
   if (planned == nullptr || planned->address == 0) return false;
   const CUdeviceptr address = std::exchange(planned->address, 0);
-  if (descent.injected && planned->place == Place::device) {
-    release(address, descent.request.stream);
+  if (attempt.injected && planned->place == Place::device) {
+    release(address, attempt.request.stream);
     return false;
   }
-  *descent.address = address;
-  descent.place = planned->place;
-  stats.count(Stat::reserved);
+  *attempt.address = address;
+  attempt.place = planned->place;
+  stats_.count(Stat::reserved);
   return true;
 }
 
-CUresult Ladder::from_device(Descent& descent) {
+CUresult Ladder::from_device(AllocationAttempt& attempt) {
   CUresult status = CUDA_SUCCESS;
-  if (spill != nullptr && descent.place == Place::device && spill->works_on(descent.device)) {
-    status = from_device_or_spill(descent);
-  } else if (status = ask_driver(descent); status == kFull) {
-    status = reclaim_and_retry(descent, [&] { return ask_driver(descent); });
+  if (spill_ != nullptr && attempt.place == Place::device && spill_->works_on(attempt.device)) {
+    status = from_device_or_spill(attempt);
+  } else if (status = from_driver(attempt); status == kOutOfMemory) {
+    status = reclaim_and_retry(attempt, [&] { return from_driver(attempt); });
   }
-  if (status == CUDA_SUCCESS && descent.place != Place::loan) record(descent);
-  descent.room.reset();
+  if (status == CUDA_SUCCESS && attempt.place != Place::loan) record(attempt);
+  attempt.host_claim.reset();
   return status;
 }
 
-CUresult Ladder::reclaim_and_retry(Descent& descent, Forward ask) {
-  const Request& request = descent.request;
-  descent.context = locator.context_on(descent.device, request.stream);
+CUresult Ladder::reclaim_and_retry(AllocationAttempt& attempt, Forward ask) {
+  const Request& request = attempt.request;
+  attempt.context = locator_.context_on(attempt.device, request.stream);
   {
-    const RelaxedCapture relaxed(driver);
-    const InContext current(driver, descent.context);
-    if (descent.injected) return kFull;
-    if (!reclaimer.reclaim(descent.device, request.stream, request.bytes) && !descent.has_trimmed)
-      return kFull;
+    const RelaxedCapture relaxed(driver_);
+    const InContext current(driver_, attempt.context);
+    if (attempt.injected) return kOutOfMemory;
+    if (!reclaimer_.reclaim(attempt.device, request.stream, request.bytes) && !attempt.has_trimmed)
+      return kOutOfMemory;
   }
   const CUresult status = ask();
-  if (status == CUDA_SUCCESS) stats.count(Stat::reclaims);
+  if (status == CUDA_SUCCESS) stats_.count(Stat::reclaims);
   return status;
 }
 
-CUresult Ladder::from_native(Descent& descent, bool planned) {
-  Reservation& reservation = descent.native->reservation;
+CUresult Ladder::from_spare_or_loan(AllocationAttempt& attempt, bool planned) {
+  Reservation& reservation = attempt.native->reservation;
   // The spare is kept for scratch that is asked for once the native has begun to write.
   const auto* spare =
-      !planned && descent.native->work_queued > 0 ? reservation.take_spare(descent.request) : nullptr;
+      !planned && attempt.native->work_queued > 0 ? reservation.take_spare(attempt.request) : nullptr;
   if (spare != nullptr) {
-    *descent.address = spare->address;
-    descent.place = spare->place;
-    if (spare->place == Place::loan) descent.native->borrowed += descent.bytes;
-    stats.count(Stat::spares);
+    *attempt.address = spare->address;
+    attempt.place = spare->place;
+    if (spare->place == Place::loan) attempt.native->borrowed += attempt.bytes;
+    stats_.count(Stat::spares);
     return CUDA_SUCCESS;
   }
   // Bare Warp would not be holding its later buffers yet, so they must not stand in this request's way.
-  const auto let_go = [&](CUdeviceptr address) { release(address, reservation.stream); };
-  if (!descent.injected && reservation.release_planned(let_go) > 0) {
-    if (const CUresult status = from_device(descent); status != kFull) return status;
+  const auto release_buffer = [&](CUdeviceptr address) { release(address, reservation.stream); };
+  if (!attempt.injected && reservation.release_planned(release_buffer) > 0) {
+    if (const CUresult status = from_device(attempt); status != kOutOfMemory) return status;
   }
-  return from_loan(descent);
+  return from_loan(attempt);
 }
 
-CUresult Ladder::from_loan(Descent& descent) {
-  const RelaxedCapture relaxed(driver);
-  const InContext current(driver, descent.context);
-  const char* objection = descent.native->why_not_lend;
-  const auto loan = objection != nullptr ? Error{objection} : borrow(descent);
+CUresult Ladder::from_loan(AllocationAttempt& attempt) {
+  const RelaxedCapture relaxed(driver_);
+  const InContext current(driver_, attempt.context);
+  const char* objection = attempt.native->why_not_lend;
+  const auto loan = objection != nullptr ? Error{objection} : borrow(attempt);
   if (!loan) {
-    descent.why_no_loan = loan.error().message;
-    return kFull;
+    attempt.why_no_loan = loan.error().message;
+    return kOutOfMemory;
   }
-  *descent.address = *loan;
-  descent.place = Place::loan;
-  descent.native->borrowed += descent.bytes;
-  stats.count(Stat::loans);
-  record(descent);
+  *attempt.address = *loan;
+  attempt.place = Place::loan;
+  attempt.native->borrowed += attempt.bytes;
+  stats_.count(Stat::loans);
+  record(attempt);
   return CUDA_SUCCESS;
 }
 
-CUresult Ladder::from_dry_range(Descent& descent) {
-  *descent.address = dry_ranges.make(descent.bytes, descent.device);
-  descent.native->taken.push_back(
-      {*descent.address, 0, descent.request.stream, Place::device, descent.native->asker});
+CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
+  *attempt.address = dry_ranges_.make(attempt.bytes, attempt.device);
+  attempt.native->taken.push_back(
+      {*attempt.address, 0, attempt.request.stream, Place::device, attempt.native->asker});
   return CUDA_SUCCESS;
 }
 
-void Ladder::record(const Descent& descent) {
-  const Request& request = descent.request;
+void Ladder::record(const AllocationAttempt& attempt) {
+  const Request& request = attempt.request;
   const bool outlives_context =
-      request.stream != nullptr || request.kind == Kind::vmm || descent.place == Place::loan;
+      request.stream != nullptr || request.kind == Kind::vmm || attempt.place == Place::loan;
   const Allocation allocation{
-      .address = *descent.address,
-      .bytes = descent.bytes,
-      .context = outlives_context ? nullptr : locator.owner_of(driver.current_context()),
-      .site = descent.site,
-      .device = descent.device,
+      .address = *attempt.address,
+      .bytes = attempt.bytes,
+      .context = outlives_context ? nullptr : locator_.owner_of(driver_.current_context()),
+      .site = attempt.site,
+      .device = attempt.device,
       .kind = request.kind,
-      .place = descent.place,
+      .place = attempt.place,
       .meter = this_thread.meter,
-      .is_movable = descent.is_movable};
+      .is_movable = attempt.is_movable};
   if (request.kind == Kind::vmm) {
-    accounts.virtual_memory.created(allocation, descent.claimed);
+    accounts_.virtual_memory.created(allocation, attempt.claimed);
   } else if (request.kind == Kind::array) {
-    accounts.table.insert_handle(allocation, descent.claimed);
+    accounts_.table.insert_handle(allocation, attempt.claimed);
   } else {
-    if (request.kind == Kind::pool && descent.place == Place::device && !descent.is_movable)
-      accounts.pools.note_use(descent.device, request.pool);
-    accounts.table.insert(allocation, descent.claimed);
+    if (request.kind == Kind::pool && attempt.place == Place::device && !attempt.is_movable)
+      accounts_.pools.note_use(attempt.device, request.pool);
+    accounts_.table.insert(allocation, attempt.claimed);
   }
 }
 
@@ -230,46 +212,66 @@ CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
     if (native->reservation.return_spare(address)) return CUDA_SUCCESS;
   }
   // The entry goes first: once the driver has the address back, another thread may be given it.
-  const auto allocation = accounts.table.remove(address);
-  if (quarantine.any()) quarantine.remove(address);
-  if (dry_ranges.any() && dry_ranges.release(address, stream)) return CUDA_SUCCESS;
-  const bool is_movable = spill != nullptr && spill->holds(address);
+  const auto allocation = accounts_.table.remove(address);
+  if (accounts_.quarantine.any()) accounts_.quarantine.remove(address);
+  if (dry_ranges_.any() && dry_ranges_.release(address, stream)) return CUDA_SUCCESS;
+  const bool is_movable = spill_ != nullptr && spill_->holds(address);
   if (allocation && allocation->place == Place::loan && allocation->kind != Kind::vmm && !is_movable) {
-    lender.take_back(address, stream);
+    lender_.take_back(address, stream);
     return CUDA_SUCCESS;
   }
-  const CUresult status = is_movable ? spill->free(address, stream) : forward();
-  if (status != CUDA_SUCCESS && allocation) accounts.table.insert(*allocation);
-  lender.collect();
+  const CUresult status = is_movable ? spill_->free(address, stream) : forward();
+  if (status != CUDA_SUCCESS && allocation) accounts_.table.insert(*allocation);
+  lender_.collect();
   return status;
 }
 
-Reservation::Buffer Ladder::hold(const Request& request, NativeScope& native,
-                                 std::optional<Shortfall>& shortfall) {
+Reservation::Buffer Ladder::reserve(const Request& request, NativeScope& native,
+                                    std::optional<Shortfall>& shortfall) {
   CUdeviceptr address = 0;
-  const auto attempt = [&](size_t& bytes) {
-    return request.kind == Kind::pool ? driver.cuMemAllocAsync(&address, bytes, request.stream)
-                                      : driver.cuMemAlloc(&address, bytes);
+  const auto ask = [&](size_t& bytes) {
+    return request.kind == Kind::pool ? driver_.cuMemAllocAsync(&address, bytes, request.stream)
+                                      : driver_.cuMemAlloc(&address, bytes);
   };
-  Descent descent{request, &address, attempt, &native};
-  locate(descent);
-  descent.injected = faults.device_stays_full();
-  CUresult status = from_device(descent);
-  if (status == kFull) status = from_loan(descent);
-  if (status == kFull) shortfall = descent.shortfall();
-  return {request.bytes, status == CUDA_SUCCESS ? address : 0, descent.place};
+  AllocationAttempt attempt{{request, &address, ask}, &native};
+  find_device_and_site(attempt);
+  attempt.injected = faults_.device_stays_full();
+  CUresult status = from_device(attempt);
+  if (status == kOutOfMemory) status = from_loan(attempt);
+  if (status == kOutOfMemory) shortfall = attempt.shortfall();
+  return {request.bytes, status == CUDA_SUCCESS ? address : 0, attempt.place};
 }
 
 void Ladder::release(CUdeviceptr address, CUstream stream) {
   const auto forward = [&] {
-    return stream != nullptr ? driver.cuMemFreeAsync(address, stream) : driver.cuMemFree(address);
+    return stream != nullptr ? driver_.cuMemFreeAsync(address, stream) : driver_.cuMemFree(address);
   };
-  if (!captures.any()) {
+  if (!captures_.any()) {
     free(address, stream, forward);
     return;
   }
-  const RelaxedCapture relaxed(driver);
+  const RelaxedCapture relaxed(driver_);
   free(address, stream, forward);
+}
+
+bool Ladder::make_room(CUdevice device, CUstream stream) {
+  const RelaxedCapture relaxed(driver_);
+  if (NativeScope* native = this_thread.native)
+    native->reservation.release_planned(
+        [&](CUdeviceptr buffer) { release(buffer, native->reservation.stream); });
+  const InContext current(driver_, locator_.context_of(stream));
+  return driver_.current_context() != nullptr && reclaimer_.reclaim(device, stream, 0);
+}
+
+CUresult Ladder::retry(const DriverCall& call, Forward forward) {
+  const CUdevice device = locator_.device_of(nullptr);
+  if (make_room(device, nullptr) && forward() == CUDA_SUCCESS) {
+    stats_.count(Stat::reclaims);
+    return CUDA_SUCCESS;
+  }
+  const CUresult status = reclaimer_.retry_after_eviction(device, 0, forward);
+  if (status == kOutOfMemory) failures_.fail_call(call);
+  return status;
 }
 
 }  // namespace vramguard

@@ -1,192 +1,126 @@
-// The steps that every allocation goes down, stopping at the first that works:
-//
-//   1. what was reserved for it (in a native)     5. the native's spare
-//   2. the driver, within the limits              6. a loan of host memory (in a native)
-//   3. reclaim, and the driver again              7. a report, and the driver's own out-of-memory code; in a
-//   4. spill, if it is on                            native, an address with no memory behind it
 #pragma once
 
+#include "shim/accounts/native_scope.hpp"
+#include "shim/failures/failure_reporter.hpp"
 #include "shim/ladder/dry_ranges.hpp"
-#include "shim/ladder/faults.hpp"
 #include "shim/ladder/lender.hpp"
-#include "shim/ladder/native_scope.hpp"
-#include "shim/ladder/quarantine.hpp"
-#include "shim/ladder/reclaimer.hpp"
-#include "shim/ladder/stats.hpp"
-#include "shim/process/captures.hpp"
-#include "shim/process/locator.hpp"
-#include "shim/spill/spill.hpp"
+#include "shim/limits/ceilings.hpp"
+#include "shim/process/stats.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 
-inline constexpr CUresult kFull = CUDA_ERROR_OUT_OF_MEMORY;
+/// One request on its way down the ladder. It lives on the stack of the thread that asks.
+struct AllocationAttempt : DriverAttempt {
+  NativeScope* native = this_thread.native;
+  const Site* site = nullptr;
+  Place place = request.place;  ///< Where the memory came from in the end.
+  bool injected = false;        ///< `VRAMGUARD_FAIL_AT` makes the device look full.
+  bool is_movable = false;      ///< Spill served it.
+  bool asks_caller_to_flush =
+      false;  ///< The refusal only prompts a caching allocator to flush, and is not reported.
+  CUcontext context = nullptr;  ///< Looked up only once the device has refused.
+  std::string why_no_loan = {};
+  std::string why_no_spill = {};
 
-class Ladder {
- public:
-  /// Asks the driver once. It corrects the size if the driver took more than was asked for.
-  using Attempt = FunctionRef<CUresult(size_t& taken)>;
-  using Forward = FunctionRef<CUresult()>;
-
-  /// A driver call that takes memory for the driver's own needs.
-  struct Call {
-    const char* symbol;
-    Caller caller;
-  };
-
-  Ladder(const Driver& driver, const Config& config, const Surroundings& surroundings);
-
-  // ladder.cpp
-
-  /// One of the program's own requests. `attempt` writes the address, or the handle, to `address`.
-  CUresult allocate(const Request& request, CUdeviceptr* address, Attempt attempt);
-
-  /// A null stream is a plain free.
-  CUresult free(CUdeviceptr address, CUstream stream, Forward forward);
-
-  /// Takes memory for a native that has not asked yet, from the device or on loan. Where neither can give it,
-  /// the buffer has no address, and `shortfall` says why unless the driver had another complaint than memory.
-  Reservation::Buffer hold(const Request& request, NativeScope& native, std::optional<Shortfall>& shortfall);
-
-  /// Frees on the program's behalf.
-  void release(CUdeviceptr address, CUstream stream);
-
-  // spilling.cpp. Spill must be on.
-
-  /// For a captured stream, in place of an allocation node. Zero leaves it to the driver.
-  CUdeviceptr allocate_for_graph(const Request& request);
-
-  /// Returns false for an address that did not come from there.
-  bool free_for_graph(CUdeviceptr address);
-
-  // driver_needs.cpp
-
-  /// For a call that has just run out of memory.
-  CUresult retry(const Call& call, Forward forward);
-
-  /// For one that is sure to, and so is not made.
-  void fail_call(const Call& call) { fail_call(call, 0, false); }
-
-  // graph_admission.cpp
-
-  void graph_was_instantiated(Caller caller, CUgraphExec executable, CUgraph graph);
-
-  /// An upload or a launch, either of which gives a graph its memory.
-  CUresult map_graph(const Call& call, CUgraphExec executable, CUstream stream, bool launches,
-                     Forward forward);
-
-  // failures.cpp
-
-  /// What the device of `context` can still give. Null is the current context.
-  uint64_t usable_bytes(CUcontext context);
-
-  /// Makes this the process's latest out-of-memory report.
-  Circumstances keep_report(const Shortfall& shortfall);
-
-  /// After an injected failure, notes in the record whether the context has survived it.
-  void check_context();
-  void note_lost_context(CUresult status) const;
-
-  /// `end` returns whether the context is gone.
-  void while_context_may_end(CUcontext context, FunctionRef<bool()> end);
-
-  const Driver& driver;
-  Accounts accounts;
-  Limit limit;
-  Stats stats;
-  Faults faults;
-  Captures captures;
-  Locator locator;
-  Reclaimer reclaimer;
-  Lender lender;
-  DryRanges dry_ranges;
-  Quarantine quarantine;
-  const std::unique_ptr<spill::Spill> spill;  ///< Null while it is off.
-
- private:
-  /// One request on its way down.
-  struct Descent {
-    const Request& request;
-    CUdeviceptr* address;
-    Attempt attempt;
-    NativeScope* native;
-    CUdevice device = 0;
-    const Site* site = nullptr;
-    bool injected = false;
-    size_t bytes = request.bytes;
-    size_t claimed = 0;
-    bool has_trimmed = false;  // Undoing a pool's growth may have made room in itself.
-    Place place = request.place;
-    CUcontext context = nullptr;  // Known once the device has refused.
-    std::string why_no_loan = {};
-    HostFloor::Claim room = nullptr;
-    bool at_floor = false;
-    bool is_movable = false;
-    bool is_to_flush = false;  // The refusal is only a hint to the caller, and no failure.
-    std::string why_no_spill = {};
-
-    Shortfall shortfall() const {
-      return {bytes, device, context, site, injected, nullptr, why_no_loan, at_floor, why_no_spill};
-    }
-  };
-
-  enum class Fit : uint8_t { fits, full, at_floor };
-
-  void locate(Descent& descent);
-  void count(Descent& descent);
-  CUresult allocate_captured(Descent& descent);
-  CUresult allocate_on_host(Descent& descent);
-  bool serve_from(Reservation::Buffer* planned, Descent& descent);
-  CUresult from_device(Descent& descent);
-  CUresult reclaim_and_retry(Descent& descent, Forward ask);
-  CUresult from_native(Descent& descent, bool planned);
-  CUresult from_loan(Descent& descent);
-  CUresult from_dry_range(Descent& descent);
-  void record(const Descent& descent);
-
-  // spilling.cpp
-  CUresult from_device_or_spill(Descent& descent);
-  CUresult from_spill(Descent& descent, spill::Depth depth);
-  Result<CUdeviceptr> borrow(Descent& descent);
-  bool lets_caller_flush(const Descent& descent);
-  CUresult back_with_host(Descent& descent);
-  CUresult with_room_made(CUdevice device, uint64_t bytes, Forward forward,
-                          spill::Urgency urgency = spill::Urgency::last_resort);
-
-  // ceilings.cpp
-  CUresult ask_driver(Descent& descent);
-  CUresult ask_above_floor(Descent& descent);
-  CUresult ask_within_limit(Descent& descent);
-  CUresult ask_outright_within_limit(Descent& descent);
-  CUresult ask_pool_within_limit(Descent& descent);
-  CUresult undo_pool_growth(Descent& descent);
-  HostFloor::Claim claim_room(CUdevice device, uint64_t bytes);
-  Held held_on(CUdevice device);
-  bool has_crossed_floor(CUdevice device);
-
-  // graph_admission.cpp
-  bool injects_failure(const Graphs::Graph& graph, CUstream stream);
-  Fit fit_graph(const Graphs::Graph& graph, CUstream stream);
-  bool device_has_room_for(const Graphs::Graph& graph, CUstream stream);
-  Fit fit_graph_under_ceilings(const Footprint& footprint, CUgraphExec executable, CUstream stream);
-
-  const Site& site_of(Caller caller, CUdevice device, Kind kind);
-  bool make_room(CUdevice device, CUstream stream);
-  void fail_call(const Call& call, uint64_t graph_bytes, bool at_floor, bool injected = false);
-
-  void fail(Shortfall shortfall);
-  void note_injection(CUdevice device, CUstream stream);
-
-  const Config& config_;
-  std::atomic<bool> has_named_floor_{false};
-  const Log& log_;
-  std::atomic<CUcontext> tested_context_{nullptr};  // Where the latest failure was injected.
+  Shortfall shortfall() const {
+    return {bytes, device, context, site, injected, nullptr, why_no_loan, at_floor, why_no_spill};
+  }
 };
 
-/// The process's ladder. The driver must be known.
-Ladder& ladder();
-Ladder* ladder_if_made();
+/// The fall-backs of an allocation. They are tried in this order, and the first that works serves it:
+///
+///   1. in a Warp native, the buffer that was reserved for the request
+///   2. the driver, under the ceilings
+///   3. reclaim, and the driver again
+///   4. spill, if it is on
+///   5. in a native, its spare buffer, and then a loan of host memory
+///   6. a report and the driver's out-of-memory code; in a native, an address with no memory behind it
+///
+/// It owns no state and takes no lock. Memory that it hands out is in the side table before the call returns,
+/// and leaves the table before it is freed.
+class Ladder {
+ public:
+  /// `spill` is null while spill is off.
+  Ladder(const Driver& driver, const Log& log, Captures& captures, Locator& locator, Accounts& accounts,
+         Stats& stats, FaultInjector& faults, spill::Spill* spill, Reclaimer& reclaimer, Ceilings& ceilings,
+         FailureReporter& failures, Lender& lender, DryRanges& dry_ranges)
+      : driver_(driver),
+        log_(log),
+        captures_(captures),
+        locator_(locator),
+        accounts_(accounts),
+        stats_(stats),
+        faults_(faults),
+        spill_(spill),
+        reclaimer_(reclaimer),
+        ceilings_(ceilings),
+        failures_(failures),
+        lender_(lender),
+        dry_ranges_(dry_ranges) {}
 
-/// Whether a hook or a lookup has found the driver that the program loaded.
-bool is_driver_known();
+  /// Serves one of the program's own requests. `ask` writes the address, or the handle, to `address`.
+  CUresult allocate(const Request& request, CUdeviceptr* address, AskDriver ask);
+
+  /// The program's own free. `forward` is called only for the driver's memory. A null stream is a plain free.
+  CUresult free(CUdeviceptr address, CUstream stream, Forward forward);
+
+  /// Takes memory that a native is going to ask for, from the device or on loan. If neither can give it, the
+  /// buffer has no address, and `shortfall` says why, unless the driver's error was not about memory.
+  Reservation::Buffer reserve(const Request& request, NativeScope& native,
+                              std::optional<Shortfall>& shortfall);
+
+  /// Frees memory on the shim's own initiative, without disturbing a capture.
+  void release(CUdeviceptr address, CUstream stream);
+
+  /// The fall-backs of a driver call that has just run out of memory: reclaim, then eviction, then a report.
+  CUresult retry(const DriverCall& call, Forward forward);
+
+  /// Releases the running native's reserved buffers, and reclaims. Returns whether a retry is worth making.
+  bool make_room(CUdevice device, CUstream stream);
+
+  /// Serves a captured allocation from spill, which must be on. Returns zero to leave it to the driver.
+  CUdeviceptr allocate_for_graph(const Request& request);
+
+  /// Frees what `allocate_for_graph` gave. Returns false for any other address.
+  bool free_for_graph(CUdeviceptr address);
+
+ private:
+  void find_device_and_site(AllocationAttempt& attempt);
+  void count_request(AllocationAttempt& attempt);
+  CUresult allocate_captured(AllocationAttempt& attempt);
+  CUresult allocate_on_host(AllocationAttempt& attempt);
+  bool from_reservation(Reservation::Buffer* planned, AllocationAttempt& attempt);
+  CUresult from_device(AllocationAttempt& attempt);
+  CUresult from_driver(AllocationAttempt& attempt) {
+    return attempt.injected ? kOutOfMemory : ceilings_.allocate(attempt);
+  }
+  CUresult reclaim_and_retry(AllocationAttempt& attempt, Forward ask);
+  CUresult from_spare_or_loan(AllocationAttempt& attempt, bool planned);
+  CUresult from_loan(AllocationAttempt& attempt);
+  CUresult from_dry_range(AllocationAttempt& attempt);
+  void record(const AllocationAttempt& attempt);
+
+  // The steps that use spill, in spilling.cpp.
+  CUresult from_device_or_spill(AllocationAttempt& attempt);
+  CUresult from_spill(AllocationAttempt& attempt, spill::Depth depth);
+  Result<CUdeviceptr> borrow(AllocationAttempt& attempt);
+  bool lets_caller_flush(const AllocationAttempt& attempt);
+  CUresult create_on_host(AllocationAttempt& attempt);
+
+  const Driver& driver_;
+  const Log& log_;
+  Captures& captures_;
+  Locator& locator_;
+  Accounts& accounts_;
+  Stats& stats_;
+  FaultInjector& faults_;
+  spill::Spill* const spill_;
+  Reclaimer& reclaimer_;
+  Ceilings& ceilings_;
+  FailureReporter& failures_;
+  Lender& lender_;
+  DryRanges& dry_ranges_;
+};
 
 }  // namespace vramguard

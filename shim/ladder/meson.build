@@ -1,5 +1,2 @@
-logic_sources += files(
-  'ceilings.cpp', 'driver_needs.cpp', 'dry_ranges.cpp', 'failures.cpp', 'graph_admission.cpp', 'ladder.cpp',
-  'quarantine.cpp', 'reclaimer.cpp', 'reservation.cpp', 'spilling.cpp',
-  'lender.cpp', 'loan_budget.cpp',
-)
+logic_sources += files('dry_ranges.cpp', 'ladder.cpp', 'spilling.cpp')
+logic_sources += files('lender.cpp', 'loan_budget.cpp')

@@ -9,7 +9,7 @@
 
 #include "common/format.hpp"
 #include "common/text.hpp"
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/loader/next_function.hpp"
 
 namespace vramguard {
@@ -17,7 +17,7 @@ namespace {
 
 /// Null in a forked child that has allocated nothing: it inherits these handlers, and not the parent's news.
 record::Writer* own_record() {
-  Ladder* own = ladder_if_made();
+  Core* own = core_if_made();
   Accounts::Books* books = own != nullptr ? own->accounts.books_if_open() : nullptr;
   return books != nullptr ? &books->record : nullptr;
 }
@@ -27,7 +27,7 @@ void print_report(record::Writer& record) {
   if (!failure) return;
   std::string text(failure->text());
   // A framework may have handled it long ago, and the process be failing over something else.
-  const uint64_t requests = ladder().faults.requests() - failure->request;
+  const uint64_t requests = core().faults.requests() - failure->request;
   const uint64_t seconds = less_or_zero(record::unix_ms(), failure->unix_ms) / 1000;
   if (requests > 0)
     text += formatted("\n  That was {} s and {} allocation{} before the end.", seconds, requests,
@@ -69,8 +69,8 @@ void at_exit(int status, void* /*unused*/) {
   record::Writer* record = own_record();
   if (record == nullptr) return;
   try {
-    ladder().check_context();
-    if (const auto& spill = ladder().spill) spill->say_farewell();
+    core().failures.check_injected_context();
+    if (const auto& spill = core().spill) spill->say_farewell();
     if (note_exit(*record, status)) print_report(*record);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
   }

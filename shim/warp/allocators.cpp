@@ -43,7 +43,7 @@ void allocate_array(const Wrapper& wrapper, CallFrame& frame) {
     allocate_for_warp(wrapper, frame);
   }
   if (!shortfall) return;
-  set_failure(report_failure(ladder(), wrapper.name, *shortfall, nullptr));
+  set_failure(report_failure(core(), wrapper.name, *shortfall, nullptr));
   failure_awaits_python = true;
 }
 
@@ -63,7 +63,7 @@ void run_allocator(Wrapper& wrapper, CallFrame& frame) {
   }
   // The program's first array is the earliest sign that Warp uses the device, and the likeliest time for
   // room.
-  if (Ladder* own = ladder_if_made(); own != nullptr && frame.result != 0 && !this_thread.inside_hook)
+  if (Core* own = core_if_made(); own != nullptr && frame.result != 0 && !this_thread.inside_hook)
     wrapper.warp.cub.ensure(*own, Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context));
 }
 
@@ -81,7 +81,8 @@ void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
 void run_destructor(Wrapper& wrapper, CallFrame& frame) {
   const uint64_t id = frame.integers[0];
   Object object = objects().take(id);
-  if (Ladder* own = ladder_if_made(); own != nullptr && own->quarantine.any()) own->quarantine.remove(id);
+  if (Core* own = core_if_made(); own != nullptr && own->accounts.quarantine.any())
+    own->accounts.quarantine.remove(id);
   const Override destroying(being_destroyed, &object);
   wrapper.forward(frame);
 }

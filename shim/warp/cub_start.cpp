@@ -1,7 +1,7 @@
 #include "shim/warp/cub_start.hpp"
 
 #include "cuda/scopes.hpp"
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/process/thread_state.hpp"
 
 namespace vramguard::warp {
@@ -10,32 +10,32 @@ namespace {
 constexpr size_t kRoomForFirstKernel = 8 * kMiB;
 
 // Code is outside the limit, so this is the driver's own figure. That is of no use on an integrated device.
-bool has_room_for_code(Ladder& ladder, CUdevice device) {
+bool has_room_for_code(Core& core, CUdevice device) {
   const auto has_room = [&] {
     size_t free = 0;
     size_t total = 0;
-    return ladder.driver.cuMemGetInfo(&free, &total) != CUDA_SUCCESS || free >= kRoomForFirstKernel;
+    return core.driver.cuMemGetInfo(&free, &total) != CUDA_SUCCESS || free >= kRoomForFirstKernel;
   };
-  return has_room() || ladder.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
-         (ladder.reclaimer.reclaim(device, nullptr, kRoomForFirstKernel) && has_room()) ||
-         (ladder.spill != nullptr &&
-          ladder.spill->make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
+  return has_room() || core.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
+         (core.reclaimer.reclaim(device, nullptr, kRoomForFirstKernel) && has_room()) ||
+         (core.spill != nullptr &&
+          core.spill->make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
 }
 
 }  // namespace
 
-CubStart::State CubStart::start(Ladder& ladder, CUcontext context) {
-  const InContext current(ladder.driver, context);
-  context = ladder.driver.current_context();
+CubStart::State CubStart::start(Core& core, CUcontext context) {
+  const InContext current(core.driver, context);
+  context = core.driver.current_context();
   if (context == nullptr) return State::pending;
-  const CUdevice device = ladder.locator.device_of(nullptr);
+  const CUdevice device = core.locator.device_of(nullptr);
   std::atomic<State>& state = state_of(device);
   // The sum allocates, which a capture would record.
-  const bool can_ask = size_scan != nullptr || (sum != nullptr && !ladder.captures.any());
+  const bool can_ask = size_scan != nullptr || (sum != nullptr && !core.captures.any());
   if (state.load() == State::pending && can_ask) {
-    const RelaxedCapture relaxed(ladder.driver);
+    const RelaxedCapture relaxed(core.driver);
     const Override not_the_programs(this_thread.inside_hook, true);
-    if (!has_room_for_code(ladder, device)) return State::no_room;
+    if (!has_room_for_code(core, device)) return State::no_room;
     size_t bytes = 0;
     if (size_scan == nullptr) sum(0, 0, 0, 16, 0);
     state.store(size_scan == nullptr || size_scan(context, 1, &bytes) ? State::started : State::spoiled);

@@ -6,7 +6,7 @@
 #include "cuda/driver.hpp"
 
 namespace vramguard {
-class Ladder;
+struct Core;
 }
 
 namespace vramguard::warp {
@@ -25,16 +25,16 @@ class CubStart {
   void (*sum)(uint64_t input, uint64_t output, int count, int stride, int components) = nullptr;
 
   /// Starts it if that is still to do. A null context is the current one.
-  State ensure(Ladder& ladder, CUcontext context) {
+  State ensure(Core& core, CUcontext context) {
     if (context != nullptr && context == started_in_.load(std::memory_order_relaxed)) return State::started;
-    return start(ladder, context);
+    return start(core, context);
   }
 
   /// A native has failed to load a kernel that it was not launching. That may have been the first call.
   void note_failed_lookup(CUdevice device);
 
  private:
-  State start(Ladder& ladder, CUcontext context);
+  State start(Core& core, CUcontext context);
   std::atomic<State>& state_of(CUdevice device) {
     return states_.at(static_cast<size_t>(device) % kMostDevices);
   }

@@ -32,7 +32,7 @@ void run_native(Wrapper& wrapper, CallFrame& frame) {
   }
   if (!inside_container) clear_failure();
   wrapper.warp.absorb_stale_error();
-  GuardedCall(ladder(), wrapper, frame).run();
+  GuardedCall(core(), wrapper, frame).run();
   deliver_failure(wrapper);
 }
 
@@ -46,9 +46,9 @@ void run_read(const Wrapper& wrapper, CallFrame& frame) {
 
 /// What a graph's kernels reach cannot be seen at its launch.
 bool refuses_graph(const Wrapper& wrapper, CallFrame& frame) {
-  Ladder* own = ladder_if_made();
-  if (own == nullptr || !own->quarantine.any()) return false;
-  const auto marks = own->quarantine.marks();
+  Core* own = core_if_made();
+  if (own == nullptr || !own->accounts.quarantine.any()) return false;
+  const auto marks = own->accounts.quarantine.marks();
   const auto mark = std::ranges::find_if(marks, &Quarantine::Mark::stops_graphs);
   if (mark == marks.end()) return false;
   frame.result = 0;
@@ -84,10 +84,10 @@ void run_graph(Wrapper& wrapper, CallFrame& frame) {
   wrapper.warp.absorb_stale_error();
   // Warp forgets an executable whose upload failed, and a graph that allocates can have only one at a time.
   if (call.instantiated != nullptr) {
-    ladder().accounts.graphs.forget(call.instantiated);
-    ladder().driver.cuGraphExecDestroy(call.instantiated);
+    core().accounts.graphs.forget(call.instantiated);
+    core().driver.cuGraphExecDestroy(call.instantiated);
   }
-  set_failure(report_failure(ladder(), wrapper.name, *call.shortfall, nullptr));
+  set_failure(report_failure(core(), wrapper.name, *call.shortfall, nullptr));
   deliver_failure(wrapper);
 }
 

@@ -25,13 +25,13 @@ constexpr const char* kHalfRewritten =
 
 }  // namespace
 
-GuardedCall::GuardedCall(Ladder& ladder, Wrapper& wrapper, CallFrame& frame)
-    : ladder_(ladder),
+GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
+    : core_(core),
       wrapper_(wrapper),
       frame_(frame),
       first_argument_(frame.integers[0]),
-      callers_context_(ladder.driver.current_context()),
-      reserved_(ladder, wrapper, *this) {
+      callers_context_(core.driver.current_context()),
+      reserved_(core, wrapper, *this) {
   name = wrapper.name.c_str();
   can_run_dry = true;
   lends_past_default_cap = !wrapper.warp.is_audited;  // Only a loan is safe whatever the native does.
@@ -63,12 +63,12 @@ void GuardedCall::run() {
 }
 
 bool GuardedCall::cub_can_run() {
-  const CubStart::State state = wrapper_.warp.cub.ensure(ladder_, object_.context);
+  const CubStart::State state = wrapper_.warp.cub.ensure(core_, object_.context);
   if (state == CubStart::State::spoiled) stop(Failure::Cause::half_built_object, kSpoiled);
   if (state == CubStart::State::no_room) {
-    const InContext current(ladder_.driver, object_.context);
+    const InContext current(core_.driver, object_.context);
     const Override running(this_thread.native, this);
-    ladder_.fail_call({"cuKernelGetFunction", VRAMGUARD_CALLER()});
+    core_.failures.fail_call({"cuKernelGetFunction", VRAMGUARD_CALLER()});
   }
   return !is_dry;
 }
@@ -78,7 +78,7 @@ void GuardedCall::check_volume_of_no_points() {
   if (!has_made_object()) {
     if (object_id_ == 0 || work_queued == 0) stop(Failure::Cause::bad_argument, kNoPoints);
   } else if (work_queued == 0) {
-    ladder_.quarantine.add(
+    core_.accounts.quarantine.add(
         {.address = frame_.result,
          .warp = &wrapper_.warp.library,
          .message = "The volume was made from no points, and holds no grid until it is rebuilt.",
@@ -93,13 +93,13 @@ void GuardedCall::rehearse() {
   const CUdeviceptr miniature = reserved_.miniature();
   if (miniature == 0) return;
   CUstream stream = wrapper_.warp.stream_of(object_.context);
-  const auto clear = [&] { return Rehearsal::clear(ladder_.driver, miniature, stream); };
-  if ((ladder_.spill != nullptr ? ladder_.spill->submit(clear) : clear()) == CUDA_SUCCESS) {
+  const auto clear = [&] { return Rehearsal::clear(core_.driver, miniature, stream); };
+  if (core_.submit(clear) == CUDA_SUCCESS) {
     Rehearsal rehearsal(wrapper_, frame_, reserved_.needs().miniature, miniature);
     enter(rehearsal.frame);
     work_queued = 0;  // The program's own data is untouched.
   }
-  ladder_.release(miniature, reservation.stream);
+  core_.ladder.release(miniature, reservation.stream);
 }
 
 // Nothing in this frame changes between the two returns of _setjmp.
@@ -134,7 +134,7 @@ bool GuardedCall::may_free(CUdeviceptr address) {
     if (std::erase(object_.lost_buffers, address) > 0) return false;
   }
   // While a capture is open, Warp puts its frees off, and the spare would not be back for the next scratch.
-  return !ladder_.captures.any() || !reservation.return_spare(address);
+  return !core_.captures.any() || !reservation.return_spare(address);
 }
 
 bool GuardedCall::repairs(const Quarantine::Mark& mark) const {
@@ -156,9 +156,7 @@ bool GuardedCall::has_made_object() const {
 void GuardedCall::clean_up() {
   if (lookup_failed && shortfall) wrapper_.warp.cub.note_failed_lookup(shortfall->device);
   {
-    const InContext current(ladder_.driver, shortfall ? shortfall->context
-                                            : left_   ? nullptr
-                                                      : object_.context);
+    const InContext current(core_.driver, shortfall ? shortfall->context : left_ ? nullptr : object_.context);
     this_thread.note_out_of_memory(wrapper_.warp.library);  // Running dry can leave other errors too.
     wrapper_.warp.absorb_stale_error();
     if (has_made_object()) {
@@ -171,7 +169,7 @@ void GuardedCall::clean_up() {
     // After a return, what is still taken belongs to the native's object, if it has one.
     if (left_ || (wrapper_.destructor != nullptr && object_id_ == 0)) free_survivors();
   }
-  if (left_) ladder_.driver.cuCtxSetCurrent(callers_context_);
+  if (left_) core_.driver.cuCtxSetCurrent(callers_context_);
 }
 
 // A buffer with a tag that names no kind of object may be in some cache. Better a leak than a use after its
@@ -182,7 +180,7 @@ void GuardedCall::free_survivors() {
   const auto find = [&](const std::string& function) { return warp.symbol(function.c_str()); };
   for (const Taken& buffer : std::vector(taken)) {
     if (!buffer.asker.is_warps_allocator) {
-      ladder_.release(buffer.address, buffer.stream);
+      core_.ladder.release(buffer.address, buffer.stream);
     } else if (buffer.asker.tag == nullptr || is_object_tag(buffer.asker.tag, find)) {
       warp.free_device(nullptr, reinterpret_cast<void*>(buffer.address));
     }
@@ -211,9 +209,9 @@ void GuardedCall::remember_object() {
 
 // A captured build has not run yet, so it only makes up for a failure that did not run either.
 void GuardedCall::lift_mark() {
-  for (const Quarantine::Mark& mark : ladder_.quarantine.marks()) {
+  for (const Quarantine::Mark& mark : core_.accounts.quarantine.marks()) {
     if (repairs(mark) && (has_launched_outside_capture || mark.was_captured))
-      ladder_.quarantine.remove(mark.address);
+      core_.accounts.quarantine.remove(mark.address);
   }
 }
 
@@ -222,11 +220,11 @@ const char* GuardedCall::mark_damage() {
   Quarantine::Mark mark{.address = object_id_,
                         .warp = &wrapper_.warp.library,
                         .failed_natives = {wrapper_.name},
-                        .was_captured = ladder_.captures.any()};
+                        .was_captured = core_.captures.any()};
   const char* damage = kHalfBuilt;
   if (object_id_ != 0) {
     for (const Taken& kept : taken)
-      ladder_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
+      core_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
     const bool has_new_buffers =
         std::ranges::any_of(taken, [](const Taken& kept) { return !kept.asker.is_cache; });
     const bool failed_before_writing = wrapper_.warp.is_audited && reserved_.needs().writes_last &&
@@ -238,7 +236,7 @@ const char* GuardedCall::mark_damage() {
     // Its first array stands for all of them: nothing can read a sparse matrix without its offsets.
     damage = kHalfRewritten;
     const std::vector<uint64_t> pointers = wrapper_.signature.pointers_in(frame_);
-    const auto array = pointers.empty() ? std::nullopt : ladder_.accounts.table.find(pointers.front());
+    const auto array = pointers.empty() ? std::nullopt : core_.accounts.table.find(pointers.front());
     if (!array || array->site->library != mark.warp)
       return "Its input is half rewritten, and must be made again.";
     mark.address = array->address;
@@ -247,13 +245,13 @@ const char* GuardedCall::mark_damage() {
     return work_queued > 0 ? wrapper_.function.if_begun : nullptr;
   }
   mark.message = formatted("{} failed earlier. {}", wrapper_.name, damage);
-  ladder_.quarantine.add(std::move(mark));
+  core_.accounts.quarantine.add(std::move(mark));
   return damage;
 }
 
 void GuardedCall::report() {
   frame_.result = 0;  // Failure, for every native that returns anything.
-  ladder_.stats.count(!entered_ ? Stat::refusals : left_ ? Stat::escapes : Stat::nulls);
+  core_.stats.count(!entered_ ? Stat::refusals : left_ ? Stat::escapes : Stat::nulls);
   const bool met_damage = objection_ && objection_->cause == Failure::Cause::half_built_object;
   const char* aftermath = entered_ && !(met_damage && work_queued == 0) ? mark_damage() : nullptr;
   if (objection_) return set_failure(std::move(*objection_));
@@ -264,7 +262,7 @@ void GuardedCall::report() {
   const std::vector<size_t>& planned = reserved_.needs().buffers;
   if (wrapper_.warp.is_audited)
     shortfall->bytes = std::max(shortfall->bytes, std::accumulate(planned.begin(), planned.end(), size_t{0}));
-  Failure failure = report_failure(ladder_, wrapper_.name, *shortfall, aftermath);
+  Failure failure = report_failure(core_, wrapper_.name, *shortfall, aftermath);
   failure.may_retry = failure.may_retry && !(wrapper_.works_in_place && work_queued > 0);
   set_failure(std::move(failure));
 }

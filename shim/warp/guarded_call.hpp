@@ -16,7 +16,7 @@ namespace vramguard::warp {
 /// every function of ours that leads to it must hold nothing that needs a destructor.
 class GuardedCall : public NativeScope {
  public:
-  GuardedCall(Ladder& ladder, Wrapper& wrapper, CallFrame& frame);
+  GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame);
 
   /// The one on this thread, or null.
   static GuardedCall* running() {
@@ -65,7 +65,7 @@ class GuardedCall : public NativeScope {
   const char* mark_damage();
   void report();
 
-  Ladder& ladder_;
+  Core& core_;
   Wrapper& wrapper_;
   CallFrame& frame_;
   const uint64_t first_argument_;

@@ -20,9 +20,10 @@ bool is_power_of_ten(uint64_t count) {
 
 }  // namespace
 
-Failure report_failure(Ladder& ladder, const std::string& native, const Shortfall& shortfall,
+Failure report_failure(Core& core, const std::string& native, const Shortfall& shortfall,
                        const char* aftermath) {
-  const Circumstances then = shortfall.site != nullptr ? ladder.keep_report(shortfall) : Circumstances{};
+  const Circumstances then =
+      shortfall.site != nullptr ? core.failures.keep_report(shortfall) : Circumstances{};
   // Programs look for Warp's own words.
   const std::string need =
       role_of(native) == Role::allocator
@@ -31,7 +32,7 @@ Failure report_failure(Ladder& ladder, const std::string& native, const Shortfal
           : formatted("{} needs {} on cuda:{}", native, need_of(shortfall), shortfall.device);
   std::string message =
       formatted("{}; {} are free.\n  This process holds {}.\n  {}", need, format_size(then.free_bytes),
-                describe_holders(ladder.accounts.books().sites, shortfall.device, then.usage.held),
+                describe_holders(core.accounts.books().sites, shortfall.device, then.usage.held),
                 describe_way_out(shortfall, then, ""));
   if (shortfall.is_for_graph()) message += "\n  The same work without a graph may need far less.";
   if (!shortfall.why_no_loan.empty()) message += " No host memory was lent: " + shortfall.why_no_loan + ".";
@@ -41,7 +42,7 @@ Failure report_failure(Ladder& ladder, const std::string& native, const Shortfal
           .needed_bytes = shortfall.bytes,
           .free_bytes = then.free_bytes,
           .device = shortfall.device,
-          .may_retry = !shortfall.injected && !ladder.captures.any()};
+          .may_retry = !shortfall.injected && !core.captures.any()};
 }
 
 Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* aftermath) {

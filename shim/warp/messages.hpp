@@ -1,7 +1,7 @@
 // What the guard tells the user: what happened, the numbers, and the way out.
 #pragma once
 
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/warp/failure.hpp"
 #include "shim/warp/wrapper.hpp"
 
@@ -9,7 +9,7 @@ namespace vramguard::warp {
 
 /// Also makes it the process's latest report. `aftermath` is a sentence about the state that the call left,
 /// or null.
-Failure report_failure(Ladder& ladder, const std::string& native, const Shortfall& shortfall,
+Failure report_failure(Core& core, const std::string& native, const Shortfall& shortfall,
                        const char* aftermath);
 
 Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* aftermath);

@@ -6,7 +6,7 @@
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
 #include "common/text.hpp"
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/process/config.hpp"
 #include "shim/warp/wrapper.hpp"
 
@@ -148,7 +148,7 @@ Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexc
   try {
     // Any Python that runs from here on may call another native.
     const auto failure = last_failure() != nullptr ? std::optional(*last_failure()) : std::nullopt;
-    if (ladder().quarantine.any() && ask(api, globals, "check_launches", "O", arguments[1]))
+    if (core().accounts.quarantine.any() && ask(api, globals, "check_launches", "O", arguments[1]))
       launches_are_checked.store(true);
     if (!failure) return as_usual();
     if (has_emptied_caches(api, globals, *failure))

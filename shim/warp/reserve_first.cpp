@@ -17,17 +17,17 @@ bool ReserveFirst::hold(const CallFrame& frame, const Object& object) {
       (needs_.buffers.empty() && needs_.spare == 0 && needs_.growth == 0))
     return true;
 
-  const InContext current(ladder_.driver, context_);
+  const InContext current(core_.driver, context_);
   CUstream stream = wrapper_.warp.stream_of(context_);
   if (stream == nullptr) stream = CU_STREAM_LEGACY;
   std::optional<RelaxedCapture> relaxed;
-  if (ladder_.captures.any()) {
-    was_captured_ = ladder_.driver.is_capturing(stream);
+  if (core_.captures.any()) {
+    was_captured_ = core_.driver.is_capturing(stream);
     if (was_captured_) return true;  // A reservation would add nodes, and prove nothing.
-    relaxed.emplace(ladder_.driver);
+    relaxed.emplace(core_.driver);
   }
-  const bool pooled = ladder_.driver.attribute(ladder_.locator.device_of(nullptr),
-                                               CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
+  const bool pooled = core_.driver.attribute(core_.locator.device_of(nullptr),
+                                             CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
   native_.reservation.kind = pooled ? Kind::pool : Kind::plain;
   native_.reservation.stream = pooled ? stream : nullptr;
   // No loan makes room for kernels, and it is better to refuse the call than to have one fail to load.
@@ -46,7 +46,7 @@ bool ReserveFirst::hold(const CallFrame& frame, const Object& object) {
 size_t ReserveFirst::guess_spare(const CallFrame& frame) const {
   size_t largest = 0;
   for (const uint64_t pointer : wrapper_.signature.pointers_in(frame))
-    largest = std::max(largest, ladder_.accounts.table.find(pointer).value_or(Allocation{}).bytes);
+    largest = std::max(largest, core_.accounts.table.find(pointer).value_or(Allocation{}).bytes);
   return largest / 32 + 64 * kKiB;
 }
 
@@ -56,7 +56,7 @@ bool ReserveFirst::hold_audited() {
       0) {  // The native frees its old buffers first, so there is only a trial of the difference.
     const Override not_used(native_.borrowed, native_.borrowed);
     if (const auto trial = take(needs_.growth, refusal); trial.address != 0)
-      ladder_.release(trial.address, native_.reservation.stream);
+      core_.ladder.release(trial.address, native_.reservation.stream);
   }
   for (const size_t bytes : needs_.buffers) {
     if (!refusal) native_.reservation.add(take(bytes, refusal));
@@ -82,13 +82,13 @@ void ReserveFirst::hold_spare(std::optional<Shortfall>& refusal) {
 }
 
 [[gnu::noinline]] Reservation::Buffer ReserveFirst::take(size_t bytes, std::optional<Shortfall>& refusal) {
-  return ladder_.hold({.bytes = bytes,
-                       .kind = native_.reservation.kind,
-                       .stream = native_.reservation.stream,
-                       .caller = VRAMGUARD_CALLER(),
-                       .library = &wrapper_.warp.library,
-                       .substitutable = true},
-                      native_, refusal);
+  return core_.ladder.reserve({.bytes = bytes,
+                               .kind = native_.reservation.kind,
+                               .stream = native_.reservation.stream,
+                               .caller = VRAMGUARD_CALLER(),
+                               .library = &wrapper_.warp.library,
+                               .substitutable = true},
+                              native_, refusal);
 }
 
 // Each context loads kernels for itself.
@@ -99,17 +99,17 @@ uint64_t ReserveFirst::kernels() const {
 // Asking the driver what is free takes microseconds, which only a first call should pay.
 bool ReserveFirst::kernels_may_find_no_room() const {
   return needs_.miniature.bytes > 0 && wrapper_.place_of(kernels()).load() != kernels() &&
-         Rehearsal::is_called_for(ladder_.driver);
+         Rehearsal::is_called_for(core_.driver);
 }
 
 void ReserveFirst::finish(bool succeeded) {
   Reservation& reservation = native_.reservation;
-  const auto let_go = [&](CUdeviceptr address) { ladder_.release(address, reservation.stream); };
+  const auto let_go = [&](CUdeviceptr address) { core_.ladder.release(address, reservation.stream); };
   const size_t unused = reservation.release_planned(let_go);
   reservation.release_spare(let_go);
   if (!succeeded) return;
   if (needs_.miniature.bytes > 0 && !was_captured_) wrapper_.place_of(kernels()).store(kernels());
-  for (size_t i = 0; i < unused; ++i) ladder_.stats.count(Stat::unused);
+  for (size_t i = 0; i < unused; ++i) core_.stats.count(Stat::unused);
 }
 
 }  // namespace vramguard::warp

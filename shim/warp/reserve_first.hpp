@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/warp/wrapper.hpp"
 
 namespace vramguard::warp {
@@ -9,8 +9,8 @@ namespace vramguard::warp {
 /// refused with nothing touched. Only sizes that were audited for this version of Warp may refuse it.
 class ReserveFirst {
  public:
-  ReserveFirst(Ladder& ladder, Wrapper& wrapper, NativeScope& native)
-      : ladder_(ladder), wrapper_(wrapper), native_(native) {}
+  ReserveFirst(Core& core, Wrapper& wrapper, NativeScope& native)
+      : core_(core), wrapper_(wrapper), native_(native) {}
 
   /// Returns false, with the native's shortfall set, if the call is refused. `object.context` is where it
   /// runs.
@@ -33,7 +33,7 @@ class ReserveFirst {
   uint64_t kernels() const;
   bool kernels_may_find_no_room() const;
 
-  Ladder& ladder_;
+  Core& core_;
   Wrapper& wrapper_;
   NativeScope& native_;
   Needs needs_;

@@ -27,18 +27,18 @@ std::vector<uint64_t> words_of(const Driver& driver, const Work& work) {
 }
 
 /// The id of a marked object that the array holds, or zero. Nothing if it cannot be read now.
-std::optional<uint64_t> search_array(Ladder& ladder, const Allocation& array, CUstream stream,
+std::optional<uint64_t> search_array(Core& core, const Allocation& array, CUstream stream,
                                      const std::vector<Mark>& marks) {
-  const Driver& driver = ladder.driver;
+  const Driver& driver = core.driver;
   const RelaxedCapture relaxed(driver);
   std::vector<uint64_t> words(array.bytes / sizeof(uint64_t));
   const auto read = [&] { return driver.cuMemcpyDtoH(words.data(), array.address, array.bytes); };
   CUresult status = CUDA_ERROR_NOT_READY;
   poll_until(kPatience, [&] {
-    const bool could_look = ladder.captures.while_none([&] {
+    const bool could_look = core.captures.while_none([&] {
       if (driver.cuStreamQuery(stream) == CUDA_SUCCESS &&
           driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS)
-        status = ladder.spill != nullptr ? ladder.spill->submit(read) : read();
+        status = core.submit(read);
     });
     return !could_look || status != CUDA_ERROR_NOT_READY ||
            driver.cuStreamQuery(stream) > CUDA_ERROR_NOT_READY;
@@ -51,15 +51,15 @@ std::optional<uint64_t> search_array(Ladder& ladder, const Allocation& array, CU
 }
 
 /// Newton, for one, hands its kernels an array of mesh ids.
-uint64_t marked_id_behind(Ladder& ladder, uint64_t pointer, CUstream stream, const std::vector<Mark>& marks) {
-  const auto array = ladder.accounts.table.find(pointer);
+uint64_t marked_id_behind(Core& core, uint64_t pointer, CUstream stream, const std::vector<Mark>& marks) {
+  const auto array = core.accounts.table.find(pointer);
   if (!array || array->bytes > kLargestArrayOfIds || array->bytes % sizeof(uint64_t) != 0 ||
       std::ranges::none_of(
           marks, [&](const Mark& mark) { return mark.is_object() && mark.warp == array->site->library; }))
     return 0;
-  if (const auto seen = ladder.quarantine.id_seen_in(array->address)) return *seen;
-  const auto id = search_array(ladder, *array, stream, marks);
-  if (id) ladder.quarantine.note_id_seen_in(array->address, *id);
+  if (const auto seen = core.accounts.quarantine.id_seen_in(array->address)) return *seen;
+  const auto id = search_array(core, *array, stream, marks);
+  if (id) core.accounts.quarantine.note_id_seen_in(array->address, *id);
   return id.value_or(0);
 }
 
@@ -69,41 +69,41 @@ bool harms_own_object(const GuardedCall& call, const Work& work, const Mark& mar
 }
 
 /// The message of the mark that forbids this work, if one does.
-std::optional<std::string> objection_to(Ladder& ladder, const Work& work, const GuardedCall* call) {
-  std::vector<Mark> marks = ladder.quarantine.marks();
+std::optional<std::string> objection_to(Core& core, const Work& work, const GuardedCall* call) {
+  std::vector<Mark> marks = core.accounts.quarantine.marks();
   if (call != nullptr) std::erase_if(marks, [&](const Mark& mark) { return call->repairs(mark); });
-  std::vector<uint64_t> words = words_of(ladder.driver, work);
+  std::vector<uint64_t> words = words_of(core.driver, work);
   for (size_t i = 0, arguments = call == nullptr ? words.size() : 0; i < arguments; ++i)
-    words.push_back(marked_id_behind(ladder, words[i], work.kernel->stream, marks));
+    words.push_back(marked_id_behind(core, words[i], work.kernel->stream, marks));
   words.push_back(work.from);
   for (const Mark& mark : marks) {
     if ((call != nullptr && harms_own_object(*call, work, mark)) ||
         std::ranges::any_of(words, [&](uint64_t word) { return mark.is_reached_by(word); }))
       return mark.message;
   }
-  if (const auto array = ladder.accounts.table.find(work.to))
-    ladder.quarantine.forget_contents(array->address);
+  if (const auto array = core.accounts.table.find(work.to))
+    core.accounts.quarantine.forget_contents(array->address);
   for (const Mark& mark : marks) {
     if (!mark.is_object() && work.to == mark.address)
-      ladder.quarantine.remove(mark.address);  // It is filled anew.
+      core.accounts.quarantine.remove(mark.address);  // It is filled anew.
   }
   return std::nullopt;
 }
 
 /// If there is no room for one, the native runs dry from here.
-[[gnu::noinline]] void back_dry_ranges(Ladder& ladder, const Work& work, GuardedCall& call) {
-  std::vector<uint64_t> words = words_of(ladder.driver, work);
+[[gnu::noinline]] void back_dry_ranges(Core& core, const Work& work, GuardedCall& call) {
+  std::vector<uint64_t> words = words_of(core.driver, work);
   words.insert(words.end(), {work.from, work.to != call.object_id() ? work.to : 0});
   for (const uint64_t word : words) {
-    for (const DryRanges::Range& range : ladder.dry_ranges.unbacked_for(word)) {
+    for (const DryRanges::Range& range : core.dry_ranges.unbacked_for(word)) {
       if (call.is_dry) return;
       CUdeviceptr address = range.address;
       const Request request{.bytes = range.bytes,
                             .device = range.device,
                             .caller = VRAMGUARD_CALLER(),
                             .library = &call.warp().library};
-      if (!range.can_be_backed() || ladder.allocate(request, &address, [&](size_t& /*taken*/) {
-            return ladder.dry_ranges.back(range);
+      if (!range.can_be_backed() || core.ladder.allocate(request, &address, [&](size_t& /*taken*/) {
+            return core.dry_ranges.back(range);
           }) != CUDA_SUCCESS) {
         call.stop(Failure::Cause::half_built_object, "It needs a buffer that an earlier failure left empty.");
       }
@@ -112,27 +112,27 @@ std::optional<std::string> objection_to(Ladder& ladder, const Work& work, const 
   }
 }
 
-void look_at_natives_work(Ladder& ladder, const Work& work, GuardedCall& call) {
+void look_at_natives_work(Core& core, const Work& work, GuardedCall& call) {
   if (work.kernel) call.stop_if_empty();
-  if (const auto why = ladder.quarantine.any() ? objection_to(ladder, work, &call) : std::nullopt)
+  if (const auto why = core.accounts.quarantine.any() ? objection_to(core, work, &call) : std::nullopt)
     call.stop(Failure::Cause::half_built_object, *why);
-  if (ladder.dry_ranges.any()) back_dry_ranges(ladder, work, call);
+  if (core.dry_ranges.any()) back_dry_ranges(core, work, call);
 }
 
-std::optional<CUresult> screen_natives_work(Ladder& ladder, const Work& work, GuardedCall& call) {
-  if (!call.is_dry) look_at_natives_work(ladder, work, call);
+std::optional<CUresult> screen_natives_work(Core& core, const Work& work, GuardedCall& call) {
+  if (!call.is_dry) look_at_natives_work(core, work, call);
   if (call.is_dry) {
     // A count that it reads straight from the runtime comes back as zero, which ends a loop.
     if (work.to_host != nullptr) std::memset(work.to_host, 0, work.bytes);
     if (work.from_host != nullptr)
-      ladder.dry_ranges.change(work.to, [](DryRanges::Range& range) { range.missed_upload = true; });
+      core.dry_ranges.change(work.to, [](DryRanges::Range& range) { range.missed_upload = true; });
     return CUDA_SUCCESS;
   }
   ++call.work_queued;
   if (work.kernel) {
     call.has_launched = true;
     CUstream stream = work.kernel->stream;
-    if (!ladder.captures.any() || stream == nullptr || !ladder.driver.is_capturing(stream))
+    if (!core.captures.any() || stream == nullptr || !core.driver.is_capturing(stream))
       call.has_launched_outside_capture = true;
   }
   return std::nullopt;
@@ -141,16 +141,16 @@ std::optional<CUresult> screen_natives_work(Ladder& ladder, const Work& work, Gu
 }  // namespace
 
 std::optional<CUresult> screen_closely(const Work& work) {
-  Ladder& own = ladder();
+  Core& own = core();
   if (GuardedCall* call = GuardedCall::running()) return screen_natives_work(own, work, *call);
-  const auto why = own.quarantine.any() ? objection_to(own, work, nullptr) : std::nullopt;
+  const auto why = own.accounts.quarantine.any() ? objection_to(own, work, nullptr) : std::nullopt;
   if (!why) return std::nullopt;
   set_failure({Failure::Cause::half_built_object, "",
                (work.kernel ? "A kernel" : "A copy") + (" was refused. " + *why)});
   failure_awaits_python = python::checks_launches();
   if (!failure_awaits_python) config().log.write(LogLevel::error, last_failure()->message);
   // Like a failed allocation, this leaves an error in Warp's runtime.
-  for (const Mark& mark : own.quarantine.marks()) this_thread.note_out_of_memory(*mark.warp);
+  for (const Mark& mark : own.accounts.quarantine.marks()) this_thread.note_out_of_memory(*mark.warp);
   return CUDA_ERROR_INVALID_VALUE;
 }
 

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "shim/ladder/native_scope.hpp"
+#include "shim/accounts/native_scope.hpp"
 #include "shim/process/thread_state.hpp"
 #include "shim/spill/arguments.hpp"
 

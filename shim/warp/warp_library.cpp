@@ -8,7 +8,7 @@
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
 #include "common/text.hpp"
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/process/thread_state.hpp"
 #include "shim/warp/audit.hpp"
 #include "shim/warp/roles.hpp"
@@ -95,7 +95,7 @@ bool WarpLibrary::absorb_stale_error() const {
     const Override absorbing(this_thread.absorbing, true);
     check_context_(nullptr);
   }
-  ladder().stats.count(Stat::absorbed);
+  core().stats.count(Stat::absorbed);
   const std::scoped_lock lock(silence->mutex);
   if (--silence->threads == 0) print_errors_(silence->printed);
   return true;

@@ -1,7 +1,7 @@
-// A ladder of its own over a simulated 256 MiB device, with no hooks in between.
+// A `Core` of its own over a simulated 256 MiB device, with no hooks in between.
 #pragma once
 
-#include "shim/ladder/ladder.hpp"
+#include "shim/core/core.hpp"
 #include "shim/process/thread_state.hpp"
 #include "tests/cuda/device_fixture.hpp"
 
@@ -9,6 +9,15 @@ namespace vramguard {
 
 class LadderTest : public DeviceTest {
  protected:
+  explicit LadderTest(Settings chosen = {.loan = Size::bytes(8 * kMiB), .host_floor = Size::bytes(0)})
+      : settings{std::move(chosen), {LogLevel::off, ""}} {}
+
+  /// The text of the latest out-of-memory report, or an empty one.
+  std::string latest_report() {
+    const auto failure = core.accounts.books().record.latest_failure();
+    return failure ? std::string(failure->text()) : "";
+  }
+
   /// A null stream asks for plain memory. Returns zero on failure.
   CUdeviceptr allocate(size_t bytes, CUstream on = nullptr) {
     CUdeviceptr address = 0;
@@ -17,7 +26,7 @@ class LadderTest : public DeviceTest {
                           .stream = on,
                           .library = &library,
                           .substitutable = true};
-    ladder.allocate(request, &address, [&](size_t& taken) {
+    core.ladder.allocate(request, &address, [&](size_t& taken) {
       return on != nullptr ? cuMemAllocAsync(&address, taken, on) : cuMemAlloc(&address, taken);
     });
     return address;
@@ -26,16 +35,16 @@ class LadderTest : public DeviceTest {
   CUdeviceptr borrow(size_t bytes, CUstream on) {
     NativeScope native{.name = "native"};
     const Override running(this_thread.native, &native);
-    ladder.faults.arm({1});
+    core.faults.arm({1});
     return allocate(bytes, on);
   }
 
   const Library library{"test"};
-  const Config settings{{.loan = Size::bytes(8 * kMiB), .host_floor = Size::bytes(0)}, {LogLevel::off, ""}};
+  const Config settings;
   Driver changeable = driver;
   const StackReaders stacks;
   const Nvml no_nvml{[](const char*) -> void* { return nullptr; }};
-  Ladder ladder{changeable, settings, {stacks, no_nvml}};
+  Core core{changeable, settings, {stacks, no_nvml}};
 };
 
 }  // namespace vramguard

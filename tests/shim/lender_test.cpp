@@ -17,11 +17,11 @@ class LenderTest : public LadderTest {
   }
 
   void expect_held_until_the_device_is_done() {
-    for (int i = 0; i < 5; ++i) ladder.lender.collect();
-    EXPECT_GT(ladder.lender.bytes_on_loan(), 0);
+    for (int i = 0; i < 5; ++i) core.lender.collect();
+    EXPECT_GT(core.lender.bytes_on_loan(), 0);
     EXPECT_OK(cuCtxSynchronize());
-    for (int i = 0; i < 5; ++i) ladder.lender.collect();
-    EXPECT_EQ(ladder.lender.bytes_on_loan(), 0);
+    for (int i = 0; i < 5; ++i) core.lender.collect();
+    EXPECT_EQ(core.lender.bytes_on_loan(), 0);
   }
 };
 
@@ -29,7 +29,7 @@ TEST_F(LenderTest, WaitsForTheAllocatingStream) {
   CUstream allocating = unordered_stream();
   const CUdeviceptr loan = borrow(kMiB, allocating);
   keep_busy(loan, allocating);
-  ladder.release(loan, CU_STREAM_LEGACY);
+  core.ladder.release(loan, CU_STREAM_LEGACY);
   expect_held_until_the_device_is_done();
 }
 
@@ -37,7 +37,7 @@ TEST_F(LenderTest, WaitsForTheFreeingStream) {
   CUstream freeing = unordered_stream();
   const CUdeviceptr loan = borrow(kMiB, stream);
   keep_busy(loan, freeing);
-  ladder.release(loan, freeing);
+  core.ladder.release(loan, freeing);
   expect_held_until_the_device_is_done();
 }
 
@@ -45,24 +45,24 @@ TEST_F(LenderTest, WaitsForAStreamThatIsGone) {
   CUstream allocating = unordered_stream();
   const CUdeviceptr loan = borrow(kMiB, allocating);
   keep_busy(loan, allocating);
-  ladder.lender.before_stream_ends(allocating);
+  core.lender.before_stream_ends(allocating);
   ASSERT_OK(cuStreamDestroy(allocating));
-  ladder.release(loan, CU_STREAM_LEGACY);
+  core.ladder.release(loan, CU_STREAM_LEGACY);
   expect_held_until_the_device_is_done();
 }
 
 TEST_F(LenderTest, StaysOffTheLegacyStreamDuringACapture) {
   const CUdeviceptr loan = borrow(kMiB, stream);
-  ASSERT_OK(ladder.captures.begin(
-      stream, [&] { return cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL); }));
-  ladder.release(loan, CU_STREAM_LEGACY);
+  ASSERT_OK(core.captures.begin(stream,
+                                [&] { return cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL); }));
+  core.ladder.release(loan, CU_STREAM_LEGACY);
   CUgraph graph = nullptr;
   EXPECT_OK(cuStreamEndCapture(stream, &graph));
   cuGraphDestroy(graph);
-  EXPECT_GT(ladder.lender.bytes_on_loan(), 0);
-  ladder.captures.end(stream);
-  for (int i = 0; i < 5; ++i) ladder.lender.collect();
-  EXPECT_EQ(ladder.lender.bytes_on_loan(), 0);
+  EXPECT_GT(core.lender.bytes_on_loan(), 0);
+  core.captures.end(stream);
+  for (int i = 0; i < 5; ++i) core.lender.collect();
+  EXPECT_EQ(core.lender.bytes_on_loan(), 0);
 }
 
 TEST_F(LenderTest, APlainFreeDuringACaptureLeavesItAloneAndStillOutwaitsEveryStream) {
@@ -71,26 +71,26 @@ TEST_F(LenderTest, APlainFreeDuringACaptureLeavesItAloneAndStillOutwaitsEveryStr
   CUstream waiting = unordered_stream();
   ASSERT_OK(cuStreamWaitValue32(waiting, signal, 1, 0));
   ASSERT_OK(store(loan, 1, waiting));
-  ASSERT_OK(ladder.captures.begin(
+  ASSERT_OK(core.captures.begin(
       stream, [&] { return cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED); }));
-  ladder.release(loan, nullptr);
+  core.ladder.release(loan, nullptr);
   CUgraph graph = nullptr;
   EXPECT_OK(cuStreamEndCapture(stream, &graph));
   cuGraphDestroy(graph);
-  ladder.captures.end(stream);
-  for (int i = 0; i < 5; ++i) ladder.lender.collect();
-  EXPECT_GT(ladder.lender.bytes_on_loan(), 0);
+  core.captures.end(stream);
+  for (int i = 0; i < 5; ++i) core.lender.collect();
+  EXPECT_GT(core.lender.bytes_on_loan(), 0);
   ASSERT_OK(cuStreamWriteValue32(unordered_stream(), signal, 1, 0));
   EXPECT_OK(cuCtxSynchronize());
-  for (int i = 0; i < 5; ++i) ladder.lender.collect();
-  EXPECT_EQ(ladder.lender.bytes_on_loan(), 0);
+  for (int i = 0; i < 5; ++i) core.lender.collect();
+  EXPECT_EQ(core.lender.bytes_on_loan(), 0);
 }
 
 TEST_F(LenderTest, WaitsForReturnsBeforeItRefuses) {
   const CUdeviceptr first = borrow(6 * kMiB, stream);
   EXPECT_EQ(borrow(6 * kMiB, stream), 0);
   keep_busy(first, stream);
-  ladder.release(first, stream);
+  core.ladder.release(first, stream);
   EXPECT_NE(borrow(6 * kMiB, stream), 0);
   EXPECT_OK(cuCtxSynchronize());
 }
@@ -98,17 +98,17 @@ TEST_F(LenderTest, WaitsForReturnsBeforeItRefuses) {
 TEST_F(LenderTest, SmallLoansShareABlock) {
   const CUdeviceptr first = borrow(4, stream);
   for (int i = 0; i < 100; ++i) EXPECT_GE(borrow(4, stream), first + 512);
-  EXPECT_EQ(ladder.lender.bytes_on_loan(), 2 * kMiB);
+  EXPECT_EQ(core.lender.bytes_on_loan(), 2 * kMiB);
 }
 
 TEST_F(LenderTest, ForgetsTheEventsOfAContextThatIsGone) {
   const CUdeviceptr loan = borrow(kMiB, stream);
   keep_busy(loan, stream);
-  ladder.release(loan, stream);
-  ladder.while_context_may_end(context, [] { return cuDevicePrimaryCtxReset(0) == CUDA_SUCCESS; });
+  core.ladder.release(loan, stream);
+  core.lender.while_context_may_end(context, [] { return cuDevicePrimaryCtxReset(0) == CUDA_SUCCESS; });
   changeable.cuEventQuery = changeable.cuEventDestroy = [](CUevent) -> CUresult { std::abort(); };
-  ladder.lender.collect();
-  EXPECT_EQ(ladder.lender.bytes_on_loan(), 0);
+  core.lender.collect();
+  EXPECT_EQ(core.lender.bytes_on_loan(), 0);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
-#include "shim/ladder/reclaimer.hpp"
+#include "shim/limits/reclaimer.hpp"
 
 #include "common/poll.hpp"
 #include "cuda/event.hpp"
-#include "shim/spill/spill.hpp"
+#include "cuda/scopes.hpp"
 
 namespace vramguard {
 namespace {
@@ -12,7 +12,7 @@ constexpr std::chrono::seconds kPatience{2};
 }  // namespace
 
 FreeMemory Reclaimer::free_memory(CUdevice device) {
-  if (spill != nullptr) spill->trim(device);
+  if (spill_ != nullptr) spill_->trim(device);
   const uint64_t survivors =
       accounts_.graphs.ever_had_any() ? accounts_.table.tally(device).kept_by_survivors : UINT64_MAX;
   FreeMemory memory;
@@ -53,7 +53,7 @@ void Reclaimer::trim_graphs(CUdevice device, CUstream stream) {
 }
 
 bool Reclaimer::reclaim(CUdevice device, CUstream stream, uint64_t wanted) {
-  const bool has_trimmed = spill != nullptr && spill->trim(device);
+  const bool has_trimmed = spill_ != nullptr && spill_->trim(device);
   const uint64_t for_graphs = measure_graphs(driver_, device).reserved;
   const FreeMemory before = free_memory(device);
   const uint64_t reserves = before.idle_in_pools + for_graphs;
@@ -63,6 +63,27 @@ bool Reclaimer::reclaim(CUdevice device, CUstream stream, uint64_t wanted) {
   if (before.idle_in_pools > 0) trim_idle_pools(device);
   if (for_graphs > 0) driver_.cuDeviceGraphMemTrim(device);
   return true;
+}
+
+uint64_t Reclaimer::usable_bytes(CUdevice device) {
+  const RelaxedCapture relaxed(driver_);
+  const InContext current(driver_, locator_.context_on(device));
+  return free_memory(locator_.device_of(nullptr)).usable();
+}
+
+CUresult Reclaimer::retry_after_eviction(CUdevice device, uint64_t bytes, Forward forward,
+                                         spill::Urgency urgency) {
+  CUresult status = kOutOfMemory;
+  if (spill_ == nullptr) return status;
+  const uint64_t missing = less_or_zero(bytes, usable_bytes(device));
+  if (missing > spill_->resident_bytes(device)) return status;
+  // The driver may take more than it was asked for, or an amount that only it knows.
+  for (uint64_t step = std::max<uint64_t>(missing, 1);
+       status == kOutOfMemory && spill_->make_room(device, step, urgency);
+       step = std::max(2 * step, 2 * spill::kExtent)) {
+    status = forward();
+  }
+  return status;
 }
 
 }  // namespace vramguard

@@ -1,4 +1,4 @@
-#include "shim/ladder/quarantine.hpp"
+#include "shim/accounts/quarantine.hpp"
 
 namespace vramguard {
 

@@ -9,7 +9,7 @@
 namespace vramguard {
 
 /// Numbers the program's requests, and picks the ones that `VRAMGUARD_FAIL_AT` fails.
-class Faults {
+class FaultInjector {
  public:
   /// `at` counts from the next request.
   void arm(const FailAt& at) {

@@ -1,4 +1,4 @@
-#include "shim/ladder/reservation.hpp"
+#include "shim/accounts/reservation.hpp"
 
 #include <algorithm>
 #include <utility>

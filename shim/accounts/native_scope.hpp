@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shim/accounts/report.hpp"
-#include "shim/ladder/reservation.hpp"
+#include "shim/accounts/reservation.hpp"
 
 namespace vramguard {
 

@@ -1,0 +1,1 @@
+logic_sources += files('graph_admission.cpp')

@@ -1,0 +1,1 @@
+logic_sources += files('ceilings.cpp', 'reclaimer.cpp')
