@@ -16,7 +16,7 @@ namespace {
 
 auto checked_by(const Flags::Take& take) {
   return [take](const std::string& value) {
-    if (const auto error = take(value)) throw CLI::ValidationError(error->message);
+    if (const auto result = take(value); result.failed()) throw CLI::ValidationError(result.error().message);
   };
 }
 
@@ -142,10 +142,8 @@ int run_command_line(std::span<const Command> commands, Words words) {
     std::cerr << app.help();
     return kWrongCall;
   }
-  if (runs_a_program && program.empty()) {
-    say("name a program: vramguard " + words.front() + " [flags] -- CMD");
-    return kWrongCall;
-  }
+  if (runs_a_program && program.empty())
+    return fail({"name a program: vramguard " + words.front() + " [flags] -- CMD"}, kWrongCall);
   return actions[chosen - commands.begin()](program);
 }
 

@@ -85,8 +85,7 @@ Action declare_doctor(Flags flags) {
   flags.add_switch("--json", options->json, "Print JSON");
   return [launch, options](const Words& /*program*/) {
     if (const auto status = answer_shim_check()) return *status;
-    const auto error = launch->apply_settings();
-    return error ? fail(*error, kWrongCall) : examine(*options);
+    return launch->with_settings([&] { return examine(*options); });
   };
 }
 

@@ -20,7 +20,7 @@ using Words = std::vector<std::string>;
 class Flags {
  public:
   /// Takes a flag's value, or says what is wrong with it.
-  using Take = std::function<std::optional<Error>(const std::string& value)>;
+  using Take = std::function<Result<void>(const std::string& value)>;
 
   struct Name {
     std::string flag;

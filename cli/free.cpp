@@ -68,8 +68,7 @@ Action declare_free(Flags flags) {
   auto json = std::make_shared<bool>(false);
   flags.add_switch("--json", *json, "Print JSON");
   return [launch, json](const Words& /*program*/) {
-    const auto error = launch->apply_settings();
-    return error ? fail(*error, kWrongCall) : show_free(*json);
+    return launch->with_settings([&] { return show_free(*json); });
   };
 }
 

@@ -17,10 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+std::string variable(std::string_view name) { return std::string(environment_value(name)); }
 
 void prepend(const char* name, const std::string& item) {
   const std::string before = variable(name);
@@ -36,17 +33,17 @@ Result<fs::path> locate_library(const fs::path& built, const fs::path& installed
 }
 
 /// A line that is appended to a record would be lost with it, or damage it.
-std::optional<Error> check_log_file(const Settings& settings) {
+Result<void> check_log_file(const Settings& settings) {
   const auto report = expand_report_path(settings.report, static_cast<uint64_t>(getpid()), settings.rank);
   if (is_same_path(settings.log_file, *report))
     return Error{"--log-file and --report both name '" + printable(settings.log_file) + "'"};
-  if (!record::is_record(settings.log_file)) return std::nullopt;
+  if (!record::is_record(settings.log_file)) return {};
   return Error{"--log-file would write into the record '" + printable(settings.log_file) + "'"};
 }
 
 }  // namespace
 
-std::optional<Error> preload_library(const std::string& built, const std::string& installed) {
+Result<void> preload_library(const std::string& built, const std::string& installed) {
   const auto library = locate_library(built, installed);
   if (!library) return library.error();
   // LD_PRELOAD splits at spaces, but the search path does not.
@@ -59,7 +56,7 @@ std::optional<Error> preload_library(const std::string& built, const std::string
   if (before.find(entry) == std::string::npos) {
     setenv("LD_PRELOAD", (before.empty() ? entry : before + ":" + entry).c_str(), 1);
   }
-  return std::nullopt;
+  return {};
 }
 
 bool is_same_path(const std::string& one, const std::string& other) {
@@ -83,11 +80,11 @@ std::string as_report_pattern(const std::string& folder) {
   return pattern;
 }
 
-std::optional<Error> check_writable(const std::string& flag, const std::string& path) {
+Result<void> check_writable(const std::string& flag, const std::string& path) {
   std::error_code ignored;
   const fs::path target = fs::exists(path, ignored) ? fs::path(path) : fs::absolute(path).parent_path() / ".";
   const int cause = fs::is_directory(path, ignored) ? EISDIR : access(target.c_str(), W_OK) != 0 ? errno : 0;
-  if (cause == 0) return std::nullopt;
+  if (cause == 0) return {};
   return Error{flag + " '" + path + "': " + std::strerror(cause)};
 }
 
@@ -100,9 +97,9 @@ Launch::Launch(Flags flags, const Words& only) {
     if (setting.value_name.empty()) {
       flags.add_switch(flag, [&value] { value = "off"; }, help);
     } else {
-      const auto take_last = [&value](const std::string& given) -> std::optional<Error> {
+      const auto take_last = [&value](const std::string& given) -> Result<void> {
         value = given;
-        return std::nullopt;
+        return {};
       };
       if (setting.has_optional_value()) {
         flags.add_switch_with_value(flag, take_last, help);
@@ -113,7 +110,7 @@ Launch::Launch(Flags flags, const Words& only) {
   }
 }
 
-std::optional<Error> Launch::apply_settings() const {
+Result<void> Launch::apply_settings() const {
   Settings scratch;
   for (const Setting& setting : all_settings()) {
     const std::string name(setting.variable);
@@ -121,8 +118,8 @@ std::optional<Error> Launch::apply_settings() const {
     if (entry == values_.end()) continue;
     const std::optional<std::string>& value = entry->second;
     if (!value) continue;
-    if (const auto error = setting.apply(*value, scratch)) {
-      return Error{std::string(setting.flag) + " '" + *value + "': " + error->message};
+    if (const auto result = setting.apply(*value, scratch); result.failed()) {
+      return Error{std::string(setting.flag) + " '" + *value + "': " + result.error().message};
     }
     setenv(name.c_str(), value->c_str(), 1);
   }
@@ -132,23 +129,28 @@ std::optional<Error> Launch::apply_settings() const {
     say("warning: " + problem);
     unsetenv(problem.substr(0, problem.find(' ')).c_str());  // Or the program would say it again.
   }
-  if (auto error = check_log_file(loaded.settings)) return error;
+  if (auto result = check_log_file(loaded.settings); result.failed()) return result;
   // The program may change its folder before it has anything to say.
   if (const std::string log_file = variable("VRAMGUARD_LOG_FILE"); !log_file.empty() && log_file[0] != '/')
     setenv("VRAMGUARD_LOG_FILE", (as_report_pattern(fs::current_path()) + "/" + log_file).c_str(), 1);
   const std::string& report = loaded.settings.report;
-  if (report.empty() || !values_.contains("VRAMGUARD_REPORT")) return std::nullopt;
+  if (report.empty() || !values_.contains("VRAMGUARD_REPORT")) return {};
   if (!report.starts_with('/'))
     setenv("VRAMGUARD_REPORT", (as_report_pattern(fs::current_path()) + "/" + report).c_str(), 1);
   return check_writable("--report",
                         *expand_report_path(report, static_cast<uint64_t>(getpid()), loaded.settings.rank));
 }
 
+int Launch::with_settings(FunctionRef<int()> action) const {
+  const auto applied = apply_settings();
+  return applied.failed() ? fail(applied.error(), kWrongCall) : action();
+}
+
 std::vector<std::string> Launch::run_command(const std::string& fault,
                                              const std::vector<std::string>& program) {
   std::vector<std::string> words{fs::read_symlink("/proc/self/exe"), "run"};
   for (const Setting& setting : all_settings()) {
-    const std::string value = variable(std::string(setting.variable).c_str());
+    const std::string value = variable(setting.variable);
     if (setting.flag.empty() || value.empty() || setting.flag == "--report") continue;
     if (setting.has_optional_value()) {
       words.push_back(std::string(setting.flag) + "=" + value);
@@ -163,15 +165,15 @@ std::vector<std::string> Launch::run_command(const std::string& fault,
   return words;
 }
 
-std::optional<Error> Launch::preload() {
-  if (auto error = preload_library("libvramguard.so", "libvramguard.so")) return error;
+Result<void> Launch::preload() {
+  if (auto result = preload_library("libvramguard.so", "libvramguard.so"); result.failed()) return result;
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   const std::string devices = variable("VRAMGUARD_SIM");
-  if (devices.empty()) return std::nullopt;
+  if (devices.empty()) return {};
   const auto driver = simulated_driver(devices);
   if (!driver) return driver.error();
   prepend("LD_LIBRARY_PATH", fs::path(*driver).parent_path());
-  return std::nullopt;
+  return {};
 }
 
 int Launch::exec(std::vector<std::string> words) {

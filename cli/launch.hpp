@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/flags.hpp"
+#include "common/function_ref.hpp"
 
 namespace vramguard::cli {
 
@@ -14,14 +15,14 @@ namespace vramguard::cli {
 std::string as_report_pattern(const std::string& folder);
 
 /// Says so before a long run, if its result could not be written. Changes nothing.
-std::optional<Error> check_writable(const std::string& flag, const std::string& path);
+Result<void> check_writable(const std::string& flag, const std::string& path);
 
 /// Whether two outputs would land in one file, which need not exist yet. A device, such as /dev/null, takes
 /// both.
 bool is_same_path(const std::string& one, const std::string& other);
 
 /// Adds one of our libraries to `LD_PRELOAD`. The paths are those that `locate` takes.
-std::optional<Error> preload_library(const std::string& built, const std::string& installed);
+Result<void> preload_library(const std::string& built, const std::string& installed);
 
 /// Finds it, and says that it is used.
 Result<std::string> simulated_driver(const std::string& devices);
@@ -32,10 +33,13 @@ class Launch {
   explicit Launch(Flags flags, const Words& only = {});
 
   /// Checks the flags and the variables that they do not override, and puts the flags in the environment.
-  std::optional<Error> apply_settings() const;
+  Result<void> apply_settings() const;
+
+  /// Applies the settings, and then returns the exit status of `action`. A bad setting is a usage error.
+  int with_settings(FunctionRef<int()> action) const;
 
   /// Adds the shim, and the simulated driver if it was asked for, to the environment.
-  static std::optional<Error> preload();
+  static Result<void> preload();
 
   /// Becomes the command. If that fails, says why and returns the status that a shell would give.
   static int exec(std::vector<std::string> words);

@@ -35,11 +35,11 @@ Result<std::unique_ptr<Machine>> Machine::open() {
   return machine;
 }
 
-void* Machine::symbol(const char* name) const { return real_dlsym()(library_, name); }
+bool Machine::is_simulated() const { return real_dlsym()(library_, "vramguard_simulated_driver") != nullptr; }
 
-std::optional<Error> Machine::check_device(int device) const {
+Result<void> Machine::check_device(int device) const {
   const int count = driver.device_count();
-  if (device >= 0 && device < count) return std::nullopt;
+  if (device >= 0 && device < count) return {};
   return Error{formatted("--device {}: the devices are numbered 0 to {}", device, count - 1)};
 }
 

@@ -27,11 +27,9 @@ class Machine {
 
   Machine(Settings given, void* library);
 
-  /// For what `driver` does not list. Null if the driver lacks it.
-  void* symbol(const char* name) const;
-  bool is_simulated() const { return symbol("vramguard_simulated_driver") != nullptr; }
+  bool is_simulated() const;
 
-  std::optional<Error> check_device(int device) const;
+  Result<void> check_device(int device) const;
   std::string name_of(CUdevice device) const;
 
   /// In the device's primary context, whose own memory any program would pay too. `taken` is what this

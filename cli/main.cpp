@@ -18,7 +18,7 @@ int fail(const Error& error, int status) {
 int main(int argc, char** argv) {
   using namespace vramguard::cli;
   int status = 1;
-  std::optional<vramguard::Error> trouble;
+  vramguard::Result<void> result;
   try {
     guard_standard_streams();
     const std::array<Command, 8> commands{{
@@ -34,9 +34,9 @@ int main(int argc, char** argv) {
     }};
     status = run_command_line(commands, {argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    trouble = {error.what()};
+    result = vramguard::Error{error.what()};
   }
   // A failed write may be what was thrown, and this names its cause.
-  if (auto lost_output = finish_standard_output()) trouble = std::move(lost_output);
-  return trouble ? fail(*trouble) : status;
+  if (auto flushed = finish_standard_output(); flushed.failed()) result = std::move(flushed);
+  return result.failed() ? fail(result.error()) : status;
 }

@@ -7,22 +7,20 @@
 namespace vramguard::cli {
 namespace {
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
 bool is_page(std::string_view start) {
-  return start.starts_with("<!doctype html>") && has(start, "<title>vramguard");
+  return start.starts_with("<!doctype html>") && contains(start, "<title>vramguard");
 }
 
 /// The first packet names the events, each behind its field's tag and its length.
 bool is_trace(std::string_view start) {
-  return start.starts_with('\n') && has(start, "\x12\x0dout of memory");
+  return start.starts_with('\n') && contains(start, "\x12\x0dout of memory");
 }
 
 /// A dictionary in a pickle without frames. Python itself writes this protocol in frames.
 bool is_torch_snapshot(std::string_view start) { return start.starts_with("\x80\x04}(X"); }
 
 bool is_junit(std::string_view start) {
-  return start.starts_with("<?xml") && has(start, "<testsuite name=\"vramguard sweep");
+  return start.starts_with("<?xml") && contains(start, "<testsuite name=\"vramguard sweep");
 }
 
 bool is_metrics(std::string_view start) { return start.starts_with("# HELP vramguard_"); }
@@ -35,11 +33,10 @@ constexpr OutputKind kTorchSnapshotOutput{"snapshot of vramguard's", is_torch_sn
 constexpr OutputKind kJunitOutput{"sweep's JUnit file", is_junit};
 constexpr OutputKind kMetricsOutput{"file of vramguard's metrics", is_metrics, /*is_private=*/true};
 
-std::optional<Error> check_replaceable(std::string_view flag, const std::string& path,
-                                       const OutputKind& kind) {
+Result<void> check_replaceable(std::string_view flag, const std::string& path, const OutputKind& kind) {
   if (record::is_record(path))
     return Error{formatted("{} would replace the record '{}'; name a file to write", flag, printable(path))};
-  if (!would_replace_other_kind(path, kind)) return std::nullopt;
+  if (!would_replace_other_kind(path, kind)) return {};
   return Error{formatted("{} would replace '{}', which is not a {}; name another file, or remove that one",
                          flag, printable(path), kind.name)};
 }

@@ -12,7 +12,6 @@ extern const OutputKind kJunitOutput;
 extern const OutputKind kMetricsOutput;
 
 /// The wrong call, if `flag` names a file of another kind. Changes nothing.
-std::optional<Error> check_replaceable(std::string_view flag, const std::string& path,
-                                       const OutputKind& kind);
+Result<void> check_replaceable(std::string_view flag, const std::string& path, const OutputKind& kind);
 
 }  // namespace vramguard::cli

@@ -46,7 +46,7 @@ int forget(const Options& options, const mpm::RateFile& file) {
   if (options.json) {
     print_json({{"format", 1}, {"forgotten", *gone}});
   } else {
-    print_formatted("forgot {} measurement{}\n", *gone, *gone == 1 ? "" : "s");
+    print_formatted("forgot {}\n", count_of(*gone, "measurement"));
   }
   return 0;
 }
@@ -86,8 +86,8 @@ void print(const Options& options, const mpm::Plan& plan, bool is_checked) {
     print_formatted("{:<7} {} ({})\n", label, format_size(estimate.bytes), name_of(estimate.basis));
   }
   if (is_checked)
-    print_formatted("free    {}, which fits {} world{}\n", format_size(plan.free_bytes), plan.worlds_that_fit,
-                    plan.worlds_that_fit == 1 ? "" : "s");
+    print_formatted("free    {}, which fits {}\n", format_size(plan.free_bytes),
+                    count_of(plan.worlds_that_fit, "world"));
   for (const std::string& note : plan.notes) print_formatted("{}\n", note);
   if (!plan.refusal.empty()) print_formatted("{}\n", plan.refusal);
 }
@@ -97,7 +97,7 @@ Result<uint64_t> free_bytes(const Options& options, const std::optional<Size>& g
   if (given && !given->is_share()) return given->of(0);
   auto machine = Machine::open();
   if (!machine) return Error{machine.error().message + ", and --free SIZE plans without one"};
-  if (auto error = (*machine)->check_device(options.device)) return *error;
+  if (const auto result = (*machine)->check_device(options.device); result.failed()) return result.error();
   const auto room = (*machine)->measure(options.device);
   if (!room) return room.error();
   return given ? given->of(room->total) : room->usable;
@@ -133,9 +133,8 @@ int plan(const Options& options, const Settings& settings, const mpm::RateFile& 
 }
 
 int act(const Options& options) {
-  if (const auto error = options.scene ? mpm::check_scene_name(*options.scene) : std::nullopt) {
-    return fail({"--scene: " + error->message}, kWrongCall);
-  }
+  const auto named = options.scene ? mpm::check_scene_name(*options.scene) : Result<void>();
+  if (named.failed()) return fail({"--scene: " + named.error().message}, kWrongCall);
   const Settings settings = load_settings(environ).settings;
   const mpm::RateFile file(settings.cache_folder, {settings.log_level, settings.log_file});
   if (options.forget) return forget(options, file);
@@ -161,8 +160,7 @@ Action declare_plan(Flags flags) {
   flags.exclude("--forget", "--list");
   auto launch = std::make_shared<Launch>(flags, Words{"--no-check", "--floor", "--limit", "--sim"});
   return [launch, options](const Words& /*program*/) {
-    const auto error = launch->apply_settings();
-    return error ? fail(*error, kWrongCall) : act(*options);
+    return launch->with_settings([&] { return act(*options); });
   };
 }
 

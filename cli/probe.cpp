@@ -146,7 +146,8 @@ int probe(const Options& options) {
   auto opened = Machine::open();
   if (!opened) return fail(opened.error());
   Machine& machine = **opened;
-  if (const auto error = machine.check_device(options.device)) return fail(*error, kWrongCall);
+  if (const auto result = machine.check_device(options.device); result.failed())
+    return fail(result.error(), kWrongCall);
 
   const InPrimaryContext context(machine.driver, options.device);
   const auto before = machine.measure(options.device);
@@ -182,8 +183,7 @@ Action declare_probe(Flags flags) {
   flags.add({"--device", "N"}, options->device, "The device's number (0)");
   flags.add_switch("--json", options->json, "Print JSON");
   return [launch, options](const Words& /*program*/) {
-    const auto error = launch->apply_settings();
-    return error ? fail(*error, kWrongCall) : probe(*options);
+    return launch->with_settings([&] { return probe(*options); });
   };
 }
 

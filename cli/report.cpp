@@ -41,17 +41,17 @@ struct Options {
 };
 
 /// `--html run-*.vg` would otherwise write over the first record.
-std::optional<Error> check_paths(const Options& options) {
+Result<void> check_paths(const Options& options) {
   std::map<std::filesystem::path, const char*> flags;
   for (const Output* output : options.chosen()) {
     const std::string path = output->path.value_or("");
-    if (auto error = check_replaceable(output->flag, path, output->kind)) return error;
+    if (auto result = check_replaceable(output->flag, path, output->kind); result.failed()) return result;
     const auto [other, is_new] =
         flags.emplace(std::filesystem::absolute(path).lexically_normal(), output->flag);
     if (!is_new)
       return Error{formatted("{} and {} both name '{}'", other->second, output->flag, printable(path))};
   }
-  return std::nullopt;
+  return {};
 }
 
 void say_renumbered_devices(std::span<const Rank> ranks) {
@@ -65,8 +65,8 @@ int write_outputs(const Options& options, std::span<const Rank> ranks, Symbols& 
   for (const Output* output : options.chosen()) {
     OutputFile out(output->path.value_or(""), output->kind);
     output->write(ranks, symbols, out);
-    if (const auto error = out.finish()) {
-      status = fail(*error);
+    if (const auto result = out.finish(); result.failed()) {
+      status = fail(result.error());
     } else if (output == &options.snapshot && ranks.size() > 1) {
       say_renumbered_devices(ranks);
     }
@@ -75,7 +75,7 @@ int write_outputs(const Options& options, std::span<const Rank> ranks, Symbols& 
 }
 
 int report(const Options& options) {
-  if (const auto error = check_paths(options)) return fail(*error, kWrongCall);
+  if (const auto result = check_paths(options); result.failed()) return fail(result.error(), kWrongCall);
   const bool needs_sites = !options.json || !options.chosen().empty();
   Symbols symbols;
   std::optional<JsonReport> json;

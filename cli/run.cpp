@@ -8,8 +8,9 @@ namespace vramguard::cli {
 
 Action declare_run(Flags flags) {
   return [launch = std::make_shared<Launch>(flags)](const Words& program) {
-    if (const auto error = launch->apply_settings()) return fail(*error, kWrongCall);
-    if (const auto error = Launch::preload()) return fail(*error);
+    if (const auto result = launch->apply_settings(); result.failed())
+      return fail(result.error(), kWrongCall);
+    if (const auto result = Launch::preload(); result.failed()) return fail(result.error());
     record::begin_run();
     return Launch::exec(program);
   };

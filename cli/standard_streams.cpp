@@ -35,9 +35,9 @@ void guard_standard_streams() {
   std::cout.rdbuf(buffer);
 }
 
-std::optional<Error> finish_standard_output() {
+Result<void> finish_standard_output() {
   std::fflush(stdout);
-  if (first_cause == 0) return std::nullopt;
+  if (first_cause == 0) return {};
   return Error{std::string("cannot write to standard output: ") + std::strerror(first_cause)};
 }
 

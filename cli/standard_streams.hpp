@@ -12,6 +12,6 @@ namespace vramguard::cli {
 void guard_standard_streams();
 
 /// Flushes standard output. An error says why some of what was printed is lost.
-std::optional<Error> finish_standard_output();
+Result<void> finish_standard_output();
 
 }  // namespace vramguard::cli

@@ -22,11 +22,11 @@ struct Request {
 };
 
 Flags::Take add_to(std::vector<Pattern>& patterns) {
-  return [&patterns](const std::string& text) -> std::optional<Error> {
+  return [&patterns](const std::string& text) -> Result<void> {
     const auto pattern = Pattern::compile(text);
     if (!pattern) return Error{"'" + text + "': " + pattern.error().message};
     patterns.push_back(*pattern);
-    return std::nullopt;
+    return {};
   };
 }
 
@@ -39,15 +39,15 @@ void print_list(const Sweep& sweep, bool as_json) {
   if (as_json) print_json({{"format", 1}, {"sites", sites}});
 }
 
-std::optional<Error> write_junit(const Sweep& sweep, const std::string& path) {
-  if (path.empty()) return std::nullopt;
+Result<void> write_junit(const Sweep& sweep, const std::string& path) {
+  if (path.empty()) return {};
   OutputFile file(path, kJunitOutput);
   file.write(sweep_as_junit(sweep));
   return file.finish();
 }
 
 int conclude(const Sweep& sweep, const Request& request) {
-  const auto unwritten = write_junit(sweep, request.junit);  // First, in case nobody reads what we print.
+  const auto written = write_junit(sweep, request.junit);  // First, in case nobody reads what we print.
   if (request.json) print_json(sweep_as_json(sweep));
   (request.json ? std::cerr : std::cout) << sweep_as_text(sweep);
   std::vector<std::string> errors = sweep.errors;
@@ -56,48 +56,42 @@ int conclude(const Sweep& sweep, const Request& request) {
         "some sites were not reached again, so they are untested: the command's allocations differ from run "
         "to run");
   }
-  if (unwritten) errors.push_back(unwritten->message);
+  if (written.failed()) errors.push_back(written.error().message);
   for (const std::string& error : errors) say(error);
   return sweep.bad_count() > 0 || !errors.empty() ? 1 : 0;
 }
 
-std::optional<Error> check_junit(const std::string& path) {
+Result<void> check_junit(const std::string& path) {
   const Settings settings = load_settings(environ).settings;
   for (const auto& [flag, other] :
        {std::pair("--report", settings.report), {"--log-file", settings.log_file}}) {
     if (is_same_path(path, other))
       return Error{"--junit and " + (flag + (" both name '" + printable(path) + "'"))};
   }
-  if (auto error = check_replaceable("--junit", path, kJunitOutput)) return error;
+  if (auto result = check_replaceable("--junit", path, kJunitOutput); result.failed()) return result;
   return check_writable("--junit", path);
 }
 
-std::optional<Error> check(const Request& request) {
-  if (auto error = request.launch.apply_settings()) return error;
-  if (const char* fault = std::getenv("VRAMGUARD_FAIL_AT"); fault != nullptr && *fault != '\0') {
+Result<void> check(const Request& request) {
+  if (auto result = request.launch.apply_settings(); result.failed()) return result;
+  if (!environment_value("VRAMGUARD_FAIL_AT").empty()) {
     return Error{
         "a sweep chooses what fails, so it takes no --fail-at or VRAMGUARD_FAIL_AT; --filter picks sites"};
   }
-  return request.junit.empty() ? std::nullopt : check_junit(request.junit);
+  return request.junit.empty() ? Result<void>() : check_junit(request.junit);
 }
 
 int sweep(Request& request, const Words& program) {
-  if (const auto error = check(request)) {
-    say(error->message);
-    return kWrongCall;
-  }
+  if (const auto result = check(request); result.failed()) return fail(result.error(), kWrongCall);
   if (request.options.jobs > 1 && !request.options.comparison.paths.empty()) {
     say("warning: --jobs is ignored, since runs at once would write over each other's files for --compare");
     request.options.jobs = 1;
   }
   try {
-    auto error = preload_death_watch();
-    if (!error) error = Launch::preload();
-    const Result<Sweep> result = error ? *error : run_sweep(program, request.options);
-    if (!result) {
-      say(result.error().message);
-      return 1;
-    }
+    if (const auto watched = preload_death_watch(); watched.failed()) return fail(watched.error());
+    if (const auto preloaded = Launch::preload(); preloaded.failed()) return fail(preloaded.error());
+    const Result<Sweep> result = run_sweep(program, request.options);
+    if (!result) return fail(result.error());
     if (!request.options.lists_only) return conclude(*result, request);
     print_list(*result, request.json);
     return 0;
@@ -123,9 +117,9 @@ Action declare_sweep(Flags flags) {
       "Take about this long: try the most different sites first, and say which were left out (no limit)");
   flags.add_repeatable({"--filter", "REGEX"}, add_to(options.filters),
                        "Only sites whose name, library, native or stack matches");
-  const auto add_path = [&options](const std::string& path) -> std::optional<Error> {
+  const auto add_path = [&options](const std::string& path) -> Result<void> {
     options.comparison.paths.push_back(path);
-    return std::nullopt;
+    return {};
   };
   flags.add_repeatable(
       {"--compare", "FILE"}, add_path,

@@ -96,13 +96,13 @@ int show_table(const Options& options, Watch& watch) {
 int write_metrics(const std::string& path, std::span<const Process> processes) {
   OutputFile file(path, kMetricsOutput);
   file.write(top_as_metrics(processes));
-  const auto error = file.finish();
-  return error ? fail(*error) : 0;
+  const auto written = file.finish();
+  return written.failed() ? fail(written.error()) : 0;
 }
 
 int keep_metrics(const std::string& path, const Options& options, Watch& watch) {
-  if (const auto error = check_replaceable("--prometheus", path, kMetricsOutput))
-    return fail(*error, kWrongCall);
+  if (const auto result = check_replaceable("--prometheus", path, kMetricsOutput); result.failed())
+    return fail(result.error(), kWrongCall);
   watch.defer_endings();
   bool is_new = access(path.c_str(), F_OK) != 0;
   do {

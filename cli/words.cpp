@@ -55,19 +55,19 @@ Error empty_value(const std::string& flag, const FlagShape& shape) {
 }
 
 /// Moves the flag at the front of `rest`, with its value, to `own`.
-std::optional<Error> take_flag(Rest& rest, Words& own, FunctionRef<FlagShape(const std::string&)> shape_of) {
+Result<void> take_flag(Rest& rest, Words& own, FunctionRef<FlagShape(const std::string&)> shape_of) {
   const std::string& word = rest.front();
   rest = rest.subspan(1);
   own.push_back(word);
   const std::string flag = word.substr(0, word.find('='));
   const FlagShape shape = shape_of(flag);
-  if (flag != word) return word == flag + "=" ? std::optional(empty_value(flag, shape)) : std::nullopt;
+  if (flag != word) return word == flag + "=" ? empty_value(flag, shape) : Result<void>();
 
   const bool has_value = shape.may_take_size
                              ? starts_with_spills_value(rest)
                              : !shape.value_name.empty() && !rest.empty() && !looks_like_flag(rest.front());
   if (!has_value) {
-    if (!shape.needs_value) return std::nullopt;
+    if (!shape.needs_value) return {};
     return Error{formatted("{} needs a value ({}), but {} follows it", flag, shape.value_name,
                            rest.empty() ? "nothing" : "'" + printable(rest.front()) + "'")};
   }
@@ -81,7 +81,7 @@ std::optional<Error> take_flag(Rest& rest, Words& own, FunctionRef<FlagShape(con
   } else {
     own.back() += "=" + value;
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Result<SplitWords> split_call(const Words& words, bool runs_a_program,
   Rest rest = Rest(words).subspan(1);
   while (!rest.empty() && rest.front() != "--") {
     if (rest.front().starts_with('-')) {
-      if (auto error = take_flag(rest, call.own, shape_of)) return *error;
+      if (const auto result = take_flag(rest, call.own, shape_of); result.failed()) return result.error();
     } else if (!runs_a_program) {
       call.own.push_back(rest.front());
       rest = rest.subspan(1);

@@ -4,7 +4,7 @@
 
 namespace vramguard {
 
-/// Owns a file descriptor. A negative one is none.
+/// Owns a file descriptor, and closes it. A negative number means that there is none.
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {}

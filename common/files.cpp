@@ -62,11 +62,11 @@ std::optional<Error> replace_file(const std::string& path, std::string_view cont
   return error;
 }
 
-FileLock::FileLock(const std::string& path, std::chrono::milliseconds patience)
+FileLock::FileLock(const std::string& path, std::chrono::milliseconds timeout)
     : file_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)) {
   if (file_.get() < 0) {
     error_ = file_error("cannot open", path);
-  } else if (!poll_until(patience, [&] { return flock(file_.get(), LOCK_EX | LOCK_NB) == 0; })) {
+  } else if (!poll_until(timeout, [&] { return flock(file_.get(), LOCK_EX | LOCK_NB) == 0; })) {
     error_ = file_error("cannot lock", path);
   }
 }

@@ -1,4 +1,4 @@
-// Changing files that other processes use too.
+// Writing and locking files that other processes use too.
 #pragma once
 
 #include <chrono>
@@ -11,26 +11,27 @@
 
 namespace vramguard {
 
-/// `what 'path': ` and the cause that `errno` has.
+/// Formats `what 'path': cause`, with the cause from `errno`.
 Error file_error(std::string_view what, const std::string& path);
 
-/// Waits for room if the descriptor does not block. Returns 0, or the cause as `errno` would have it.
+/// Writes every byte, waiting if the descriptor is non-blocking and full. Returns 0, or an `errno` value.
 int write_all(int descriptor, std::string_view bytes);
 
-/// The folder and all above it. New ones are private to the user.
+/// Creates the folder and its missing parents, accessible to the user alone.
 std::optional<Error> make_folders(const std::string& path);
 
-/// Makes the entry of a new file or folder last through a crash.
+/// Syncs the folder that contains `path`, so that a new entry survives a crash. Returns whether it could.
 bool sync_folder_of(const std::string& path);
 
-/// A reader finds the old content or the new, whole, after a crash too. The caller must be the only writer.
+/// Replaces a file atomically: a reader finds the old content or the new, even after a crash. The caller must
+/// be the only writer.
 std::optional<Error> replace_file(const std::string& path, std::string_view content);
 
-/// Keeps out other holders, in this process too. It ends with the process. The file is made if need be, and
-/// stays.
+/// Owns an exclusive `flock`, which excludes other locks in this process too. It ends with this object or
+/// with the process. The lock file is created if need be, and never removed.
 class FileLock {
  public:
-  FileLock(const std::string& path, std::chrono::milliseconds patience);
+  FileLock(const std::string& path, std::chrono::milliseconds timeout);
   ~FileLock();
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;

@@ -15,7 +15,7 @@ std::string formatted(fmt::format_string<Arguments...> pattern, Arguments&&... a
   return format_arguments(pattern, fmt::make_format_args(arguments...));
 }
 
-/// On standard output.
+/// Prints on standard output.
 template <typename... Arguments>
 void print_formatted(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
   print_arguments(pattern, fmt::make_format_args(arguments...));

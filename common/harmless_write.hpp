@@ -5,8 +5,8 @@
 
 namespace vramguard {
 
-/// Writes without raising a signal, and gives up on a reader that takes nothing for two seconds. Returns 0,
-/// or the cause as `errno` would have it.
+/// Writes without raising SIGPIPE or SIGXFSZ, and gives up on a reader that takes nothing for two seconds.
+/// Returns 0, or an `errno` value.
 int write_harmlessly(int descriptor, std::string_view bytes);
 
 /// Whether descriptor 2 is standard error. Once that is closed, the next file that the program opens gets the

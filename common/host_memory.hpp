@@ -10,17 +10,18 @@
 
 namespace vramguard {
 
+/// The host's memory figures at one moment.
 struct HostMemory {
   uint64_t total = 0;
   uint64_t available = 0;  ///< `MemAvailable`, which counts clean page cache and no swap.
-  std::optional<uint64_t>
-      cgroup_room;  ///< Under the tightest limit of this process's cgroup and its ancestors.
+  /// What is left under the tightest limit of this process's cgroup and its ancestors.
+  std::optional<uint64_t> cgroup_room;
 
-  /// The floor that was asked for, or 6% of RAM within 512 MiB to 8 GiB.
+  /// The memory that is never taken: `setting`, or by default 6% of RAM, from 512 MiB to 8 GiB.
   uint64_t floor(const std::optional<Size>& setting) const;
 
-  /// What is left above the floor and under the cgroup's limit. A cgroup may not see memory that the driver
-  /// holds for us, so `ours` is counted against it.
+  /// What may be taken, above the floor and under the cgroup's limit. A cgroup may not see the memory that
+  /// the driver holds for this process, so the caller passes that as `ours`.
   uint64_t room(const std::optional<Size>& floor_setting, uint64_t ours) const;
 };
 

@@ -7,23 +7,26 @@
 
 namespace vramguard {
 
-/// An amount of memory that other processes can see. It is the length of a read lock on a file that they all
-/// can read, so it needs no file of its own, works between users, and ends with the process that posted it.
-/// Where the file cannot be opened or locked, everyone is alone.
+/// Owns one entry in a table of byte counts that all processes on the machine can add up.
+///
+/// An entry is the length of a read lock on a file that they can all read. So the table needs no file of its
+/// own, works between users, and an entry ends with its process. If the file cannot be opened or locked, each
+/// process sees no other entries.
 class Ledger {
  public:
-  /// Amounts are added up by page.
+  /// Each page is a separate table.
   enum class Page : uint8_t { claims, simulated_devices };
 
-  /// Takes the calling thread's line, so a thread has one at a time on each page.
+  /// An entry belongs to the calling thread, which can have one at a time on each page.
   Ledger(const std::string& path, Page page);
   ~Ledger() { post(0); }  // Closing would not do: a forked child may hold the file too.
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
+  /// Sets this entry to `bytes`.
   void post(uint64_t bytes);
 
-  /// All lines but this one, each rounded up to 512 bytes.
+  /// The sum of all other entries on the page, each rounded up to 512 bytes.
   uint64_t others() const;
 
  private:

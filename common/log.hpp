@@ -8,7 +8,9 @@ namespace vramguard {
 
 enum class LogLevel : uint8_t { debug, info, warn, error, off };
 
-/// It holds no lock, buffer or open file between messages, so it works across `fork`, during exit, and in
+/// Writes messages to standard error or to a file.
+///
+/// It keeps no lock, buffer or open file between messages, so it works across `fork`, during exit, and in
 /// programs that close descriptors they do not know. A message that cannot be written never harms the
 /// program.
 class Log {

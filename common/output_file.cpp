@@ -113,7 +113,7 @@ void OutputFile::put(std::string_view bytes) {
   if (cause_ == 0) cause_ = write_all(file_, bytes);
 }
 
-std::optional<Error> OutputFile::finish() {
+Result<void> OutputFile::finish() {
   flush();
   if (would_replace_other_kind(path_, kind_)) {
     Error error{"will not replace '" + printable(path_) + "', which is not a " + std::string(kind_.name)};
@@ -125,7 +125,7 @@ std::optional<Error> OutputFile::finish() {
   if (cause_ == 0 && !draft_.empty() && std::rename(draft_.c_str(), target_.c_str()) != 0) cause_ = errno;
   if (cause_ == 0) {
     draft_.clear();
-    return std::nullopt;
+    return {};
   }
   errno = cause_;
   return file_error("cannot write", path_);

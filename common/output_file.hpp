@@ -20,9 +20,11 @@ struct OutputKind {
 /// of every kind.
 bool would_replace_other_kind(const std::string& path, const OutputKind& kind);
 
-/// A file that a user asked for, written piece by piece. It takes the place of the old one only once it is
-/// whole, only if that is of its own kind, and keeps its mode. A device, a pipe, and the file that standard
-/// output or error goes to, are written to directly.
+/// Owns an output file that a user asked for, while it is being written.
+///
+/// It is written to a draft, which replaces the old file only once it is complete, only if the old file is of
+/// the same kind, and with the old file's mode. A device, a pipe, and the file that standard output or error
+/// goes to, are written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::string path, OutputKind kind = {});
@@ -30,11 +32,11 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
-  /// A failure is kept for `finish`.
+  /// Buffers the bytes. If a write fails, `finish` reports it.
   void write(std::string_view bytes);
 
-  /// Sets `errno` too.
-  std::optional<Error> finish();
+  /// Flushes, and puts the file in place. A failure also sets `errno`.
+  Result<void> finish();
 
  private:
   void start_draft();
@@ -44,7 +46,7 @@ class OutputFile {
 
   std::string path_;
   OutputKind kind_;
-  std::string target_;  // Past any link.
+  std::string target_;  // `path_` with symbolic links resolved.
   std::string draft_;
   bool is_nameless_ = false;
   std::string pending_;

@@ -9,7 +9,7 @@
 
 namespace vramguard {
 
-/// Goes up in the child of each fork that happens after `count_forks` was first called.
+/// Incremented in the child of each fork that happens after `count_forks` was first called.
 extern constinit std::atomic<uint32_t> fork_generation;
 void count_forks();
 
@@ -17,6 +17,7 @@ void count_forks();
 template <class T>
 class Once {
  public:
+  /// Null until a value has been offered.
   T* peek() const { return value_.load(std::memory_order_acquire); }
 
   /// Keeps the first value offered, and returns whether that was this one.

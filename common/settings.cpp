@@ -14,12 +14,11 @@ namespace {
 
 constexpr std::string_view kPrefix = "VRAMGUARD_";
 
-Result<std::string> parse_path(std::string_view text) { return std::string(text); }
+Result<std::string> as_given(std::string_view text) { return std::string(text); }
 
 Result<std::string> parse_report(std::string_view text) {
   const auto expanded = expand_report_path(text, 0, 0);
-  if (!expanded) return expanded.error();
-  return std::string(text);
+  return expanded ? as_given(text) : expanded.error();
 }
 
 Result<uint64_t> parse_events(std::string_view text) {
@@ -30,8 +29,7 @@ Result<uint64_t> parse_events(std::string_view text) {
 
 Result<std::string> parse_sim(std::string_view text) {
   const auto devices = parse_sim_devices(text);
-  if (!devices) return devices.error();
-  return std::string(text);
+  return devices ? as_given(text) : devices.error();
 }
 
 Result<std::optional<Size>> parse_spill(std::string_view text) {
@@ -60,17 +58,17 @@ Result<WarpTable> parse_warp_table(std::string_view text) {
 }
 
 template <auto Field, auto Parse>
-std::optional<Error> assign(std::string_view value, Settings& settings) {
+Result<void> assign(std::string_view value, Settings& settings) {
   const auto parsed = Parse(value);
   if (!parsed) return parsed.error();
   settings.*Field = *parsed;
-  return std::nullopt;
+  return {};
 }
 
-std::optional<Error> assign_loan(std::string_view value, Settings& settings) {
-  auto error = assign<&Settings::loan, parse_size>(value, settings);
-  if (!error) settings.loan_is_default = false;
-  return error;
+Result<void> assign_loan(std::string_view value, Settings& settings) {
+  auto result = assign<&Settings::loan, parse_size>(value, settings);
+  if (!result.failed()) settings.loan_is_default = false;
+  return result;
 }
 
 constexpr std::array<Setting, 14> kSettings{{
@@ -96,14 +94,14 @@ constexpr std::array<Setting, 14> kSettings{{
      assign<&Settings::log_level, parse_log_level>},
     {"VRAMGUARD_LOG_FILE", "--log-file", "FILE",
      "Append messages to FILE instead of standard error; %p is the pid, %r the rank",
-     assign<&Settings::log_file, parse_path>},
+     assign<&Settings::log_file, as_given>},
     {"VRAMGUARD_FAIL_AT", "--fail-at", "N[+]",
      "The Nth device allocation, or the first at @SITE, finds the device full; +: later ones too",
      assign<&Settings::fail_at, parse_fail_at>},
     {"VRAMGUARD_SIM", "--sim", "DEVICE[:SIZE]", "Use the simulated driver: l4, h100 or gb10",
      assign<&Settings::sim, parse_sim>},
     {"VRAMGUARD_SYSROOT", "", "DIR", "Where proc/meminfo and the cgroup files are read (/)",
-     assign<&Settings::sysroot, parse_path>},
+     assign<&Settings::sysroot, as_given>},
     {"VRAMGUARD_WARP_TABLE", "", "on|unaudited|off",
      "How much the guard takes from its table of natives (on)",
      assign<&Settings::warp_table, parse_warp_table>},
@@ -111,7 +109,7 @@ constexpr std::array<Setting, 14> kSettings{{
 
 std::string unknown_variable(std::string_view name) {
   const auto distance = [&](const Setting& setting) {
-    // A variable named after its flag, such as VRAMGUARD_FLOOR, is the likeliest slip of all.
+    // A variable named after its flag, such as VRAMGUARD_FLOOR, is the likeliest mistake.
     const bool part_of_it =
         name.size() > kPrefix.size() + 3 && setting.variable.ends_with(name.substr(kPrefix.size()));
     return part_of_it ? 0 : edit_distance(name, setting.variable);
@@ -120,19 +118,11 @@ std::string unknown_variable(std::string_view name) {
   return std::string(name) + " is not a setting; did you mean " + std::string(nearest.variable) + "?";
 }
 
-std::string_view value_of(std::string_view name, const char* const* environment) {
-  for (; environment != nullptr && *environment != nullptr; ++environment) {
-    const std::string_view entry = *environment;
-    if (entry.starts_with(name) && entry.substr(name.size()).starts_with('='))
-      return entry.substr(name.size() + 1);
-  }
-  return {};
-}
-
-/// The innermost launcher's word counts: torchrun may run under Slurm.
+/// The innermost launcher's variable wins, since torchrun may run under Slurm.
 uint64_t rank_in(const char* const* environment) {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    if (const auto value = value_of(name, environment); !value.empty()) return parse_count(value).value_or(0);
+    if (const auto value = environment_value(name, environment); !value.empty())
+      return parse_count(value).value_or(0);
   }
   return 0;
 }
@@ -150,8 +140,8 @@ std::string expand_log_path(std::string_view pattern, uint64_t rank) {
 }
 
 std::string cache_folder_in(const char* const* environment) {
-  const std::string cache(value_of("XDG_CACHE_HOME", environment));
-  const std::string home(value_of("HOME", environment));
+  const std::string cache(environment_value("XDG_CACHE_HOME", environment));
+  const std::string home(environment_value("HOME", environment));
   if (cache.starts_with('/')) return cache + "/vramguard";
   return home.starts_with('/') ? home + "/.cache/vramguard" : "";
 }
@@ -201,6 +191,15 @@ Result<std::string> expand_report_path(std::string_view pattern, uint64_t pid, u
   return path;
 }
 
+std::string_view environment_value(std::string_view name, const char* const* environment) {
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    if (entry.starts_with(name) && entry.substr(name.size()).starts_with('='))
+      return entry.substr(name.size() + 1);
+  }
+  return {};
+}
+
 std::span<const Setting> all_settings() { return kSettings; }
 
 LoadedSettings load_settings(const char* const* environment) {
@@ -218,8 +217,9 @@ LoadedSettings load_settings(const char* const* environment) {
     const auto* setting = std::ranges::find(kSettings, name, &Setting::variable);
     if (setting == kSettings.end()) {
       if (name.starts_with(kPrefix)) loaded.unknown_variables.push_back(unknown_variable(name));
-    } else if (const auto error = setting->apply(value, loaded.settings)) {
-      loaded.bad_values.push_back(std::string(name) + "='" + std::string(value) + "': " + error->message);
+    } else if (const auto result = setting->apply(value, loaded.settings); result.failed()) {
+      loaded.bad_values.push_back(std::string(name) + "='" + std::string(value) +
+                                  "': " + result.error().message);
     }
   }
   loaded.settings.log_file = expand_log_path(loaded.settings.log_file, loaded.settings.rank);

@@ -1,6 +1,8 @@
 // Every setting, with its variable, its flag and its one parser.
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -15,8 +17,8 @@
 
 namespace vramguard {
 
-/// Which of the program's device allocations find the device full, by its number, counted from 1, or as the
-/// first of its site. Zero is none.
+/// Which allocations `VRAMGUARD_FAIL_AT` fails: the one with the number `request`, counted from 1, or the
+/// first at `site`. Zero in either means none.
 struct FailAt {
   uint64_t request = 0;
   bool and_later = false;
@@ -38,6 +40,7 @@ enum class WarpTable : uint8_t {
   off,        ///< As for a version in which every native is new.
 };
 
+/// The value of every setting. The manual describes them.
 struct Settings {
   bool memory_check = true;
   bool guard = true;
@@ -55,17 +58,18 @@ struct Settings {
   std::string sim;
   std::string sysroot = "/";
   uint64_t rank = 0;         ///< As torchrun, Slurm or MPI gives it.
-  std::string cache_folder;  ///< Ours, in the user's. Empty if the user has none.
+  std::string cache_folder;  ///< Our folder in the user's cache. Empty if there is none.
 
   std::string meminfo_path() const { return sysroot + (sysroot.ends_with('/') ? "" : "/") + "proc/meminfo"; }
 };
 
+/// How one setting is named, described and parsed.
 struct Setting {
   std::string_view variable;
   std::string_view flag;        ///< Of `vramguard run`; empty when there is none.
   std::string_view value_name;  ///< Empty for a flag that takes no value and means "off".
   std::string_view help;
-  std::optional<Error> (*apply)(std::string_view value, Settings& settings);
+  Result<void> (*apply)(std::string_view value, Settings& settings);
 
   /// Its flag alone means "on".
   bool has_optional_value() const { return value_name.starts_with('['); }
@@ -78,6 +82,10 @@ struct LoadedSettings {
   std::vector<std::string> bad_values;  ///< Each left its setting at the default.
   std::vector<std::string> unknown_variables;
 };
+
+/// A variable's value, or empty if it is not set. It does not call `getenv`, which a program may have
+/// replaced.
+std::string_view environment_value(std::string_view name, const char* const* environment = environ);
 
 /// Reads a null-terminated list of `NAME=value`. An empty value counts as unset.
 LoadedSettings load_settings(const char* const* environment);

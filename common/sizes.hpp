@@ -19,7 +19,9 @@ class Size {
   static constexpr Size bytes(uint64_t count) { return {count, false}; }
   static constexpr Size parts_per_million(uint64_t parts) { return {parts, true}; }
 
+  /// The size in bytes. `whole` matters only for a share.
   uint64_t of(uint64_t whole) const;
+  /// The same, but no more than `whole`.
   uint64_t within(uint64_t whole) const { return std::min(of(whole), whole); }
   bool is_share() const { return is_share_; }
   bool is_zero() const { return amount_ == 0; }

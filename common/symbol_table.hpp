@@ -7,7 +7,7 @@
 
 namespace vramguard {
 
-/// A function that the library lacks answers `Missing`.
+/// Points `member` at `symbol`, or if that is null, at a stub that returns `Missing`.
 template <auto Missing, class... Args>
 void bind_function(decltype(Missing) (*&member)(Args...), void* symbol) {
   member = [](Args...) { return Missing; };

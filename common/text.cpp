@@ -45,17 +45,14 @@ std::vector<std::string> split_words(const std::string& text) {
   return words;
 }
 
-std::optional<uint64_t> parse_count(std::string_view text) {
+std::optional<uint64_t> parse_count(std::string_view text, int base) {
   uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc{} || end != text.end()) return std::nullopt;
-  return count;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count, base);
+  return error == std::errc() && end == text.end() ? std::optional(count) : std::nullopt;
 }
 
-std::optional<uint64_t> parse_hex(std::string_view text) {
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, 16);
-  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+std::string count_of(uint64_t count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }
 
 std::string to_hex(uint64_t value, size_t least_digits) {

@@ -33,6 +33,7 @@
   F(cuDevicePrimaryCtxRetain)              \
   F(cuDeviceSetMemPool)                    \
   F(cuDeviceTotalMem)                      \
+  F(cuDriverGetVersion)                    \
   F(cuEventCreate)                         \
   F(cuEventDestroy)                        \
   F(cuEventElapsedTime)                    \
@@ -52,6 +53,7 @@
   F(cuGraphUpload)                         \
   F(cuInit)                                \
   F(cuKernelGetParamInfo)                  \
+  F(cuLaunchKernel)                        \
   F(cuMemAddressFree)                      \
   F(cuMemAddressReserve)                   \
   F(cuMemAlloc)                            \
@@ -84,6 +86,8 @@
   F(cuMipmappedArrayCreate)                \
   F(cuMipmappedArrayDestroy)               \
   F(cuMipmappedArrayGetMemoryRequirements) \
+  F(cuModuleGetFunction)                   \
+  F(cuModuleLoadData)                      \
   F(cuStreamCreate)                        \
   F(cuStreamDestroy)                       \
   F(cuStreamGetCaptureInfo)                \
@@ -102,38 +106,40 @@ namespace vramguard {
 
 inline constexpr size_t kMostDevices = 64;
 
-/// No member is null: a function that an older driver lacks answers `CUDA_ERROR_NOT_SUPPORTED`.
+/// The driver's functions, and a few common queries on top of them. It does not change once it is made.
+///
+/// No function is null: one that an older driver lacks returns `CUDA_ERROR_NOT_SUPPORTED`.
 struct Driver {
 #define VRAMGUARD_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   VRAMGUARD_DRIVER_FUNCTIONS(VRAMGUARD_MEMBER)
 #undef VRAMGUARD_MEMBER
 
-  /// The RAM that simulated integrated devices play at holding, which `meminfo` cannot know. Null on a real
+  /// The RAM that simulated integrated devices pretend to hold, which `meminfo` does not show. Null on a real
   /// driver.
   uint64_t (*simulated_ram_bytes)();
 
   explicit Driver(FunctionRef<void*(const char*)> find_symbol);
 
-  /// Zero when the driver does not know the attribute.
+  /// A device attribute, or zero if the driver does not know it.
   int attribute(CUdevice device, CUdevice_attribute which) const;
 
-  /// True also for a capture that was invalidated and has not ended yet.
+  /// Whether the stream is being captured, even if that capture has been invalidated.
   bool is_capturing(CUstream stream) const;
 
   CUcontext current_context() const;
 
-  /// Null unless it is active, since retaining it would then create it.
+  /// The device's primary context, or null if it is not active. This never creates it.
   CUcontext primary_context(CUdevice device) const;
   bool primary_is_active(CUdevice device) const;
 
-  /// `CUDA_ERROR_NO_DEVICE (100)`.
+  /// The error's name and number: `CUDA_ERROR_NO_DEVICE (100)`.
   std::string describe(CUresult status) const;
 
-  /// Zero before `cuInit`.
+  /// The number of devices, which is zero before `cuInit`.
   int device_count() const;
 };
 
-/// Whether a context that has given this answer can do no more work.
+/// Whether `status` is a sticky error, after which the context can do no more work.
 bool ends_context(CUresult status);
 
 }  // namespace vramguard

@@ -20,13 +20,13 @@ class Event {
     return status != CUDA_SUCCESS ? status : driver_.cuEventRecord(event_, stream);
   }
 
-  /// After the work on all of the context's streams. No capture survives this.
+  /// Records the event after the work on all of the context's streams. This invalidates any capture.
   CUresult record_all(CUcontext context) {
     const CUresult status = create();
     return status != CUDA_SUCCESS ? status : driver_.cuCtxRecordEvent(context, event_);
   }
 
-  /// Both have passed, and were made for timing. Negative if the driver cannot say.
+  /// The time between two timing events that have both passed. Negative if the driver cannot say.
   float seconds_since(const Event& start) const {
     float milliseconds = 0;
     return driver_.cuEventElapsedTime(&milliseconds, start.event_, event_) == CUDA_SUCCESS
@@ -34,10 +34,10 @@ class Event {
                : -1;
   }
 
-  /// Later work on `stream` waits for it.
+  /// Makes later work on `stream` wait for the event.
   CUresult precede(CUstream stream) const { return driver_.cuStreamWaitEvent(stream, event_, 0); }
 
-  /// True also in a context that has failed, where nothing more will run.
+  /// Whether the work before the event is done, or its context has failed and will run nothing more.
   bool has_passed() const { return driver_.cuEventQuery(event_) != CUDA_ERROR_NOT_READY; }
   CUresult synchronize() const { return driver_.cuEventSynchronize(event_); }
 

@@ -10,7 +10,8 @@ namespace vramguard {
 /// `CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN`, a part of one device's memory. CUDA 13.0's headers lack it.
 inline constexpr int kLocalityDomain = 6;
 
-/// Nothing for host memory, and for a location that names no device of this process.
+/// The device that `location` names. Empty for host memory, and for a location that is no device of this
+/// process.
 inline std::optional<CUdevice> device_named_by(const CUmemLocation& location) {
   if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) return location.id;
   // The first byte is the device, and the second the domain.

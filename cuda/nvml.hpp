@@ -25,7 +25,7 @@ struct ProcessMemory {
   uint64_t bytes;
 };
 
-/// No member is null: a function that is missing answers `NVML_ERROR_FUNCTION_NOT_FOUND`.
+/// NVML's functions. None is null: one that is missing returns `NVML_ERROR_FUNCTION_NOT_FOUND`.
 struct Nvml {
 #define VRAMGUARD_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   VRAMGUARD_NVML_FUNCTIONS(VRAMGUARD_MEMBER)
@@ -33,10 +33,12 @@ struct Nvml {
 
   explicit Nvml(FunctionRef<void*(const char*)> find_symbol);
 
-  /// NVML numbers devices in its own way, and also sees those hidden from CUDA.
+  /// CUDA's number for an NVML device. NVML numbers devices differently, and also sees those hidden from
+  /// CUDA.
   std::optional<CUdevice> ordinal_of(const Driver& driver, nvmlDevice_t device) const;
 
-  /// Largest first, this one included. Starts NVML if need be. Empty if it cannot say.
+  /// The processes that use the device, including this one, largest first. Starts NVML if need be. Empty if
+  /// NVML cannot say.
   std::vector<ProcessMemory> processes_on(const Driver& driver, CUdevice device) const;
 };
 

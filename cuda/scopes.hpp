@@ -20,7 +20,7 @@ class RelaxedCapture {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-/// Makes a context current. Null keeps the one that is.
+/// Makes a context current until the end of the block. With null, the current one stays.
 class InContext {
  public:
   InContext(const Driver& driver, CUcontext context)
@@ -39,7 +39,8 @@ class InContext {
   bool pushed_;
 };
 
-/// Holds a device's primary context, which starts it if need be, and makes it current.
+/// Retains a device's primary context, which starts it if need be, and makes it current until the end of the
+/// block.
 class InPrimaryContext {
  public:
   InPrimaryContext(const Driver& driver, CUdevice device)

@@ -15,14 +15,14 @@ struct Footprint {
   std::map<CUdeviceptr, size_t> survivors;  ///< Still allocated when a launch ends.
   std::vector<CUdeviceptr> frees;           ///< Of buffers that other graphs made, on any device.
 
-  /// Each node's buffer, in that order. A free has no bytes.
+  /// The allocation and free nodes in order, each with its buffer. A free has zero bytes.
   std::vector<std::pair<CUdeviceptr, size_t>> steps;
 
-  /// The most that some of the buffers hold at once, in that order.
+  /// The most that is live at once during `steps`, counting only the buffers that `counts` accepts.
   uint64_t peak_of(FunctionRef<bool(CUdeviceptr)> counts) const;
 };
 
-/// One for each device that it allocates on. A graph without memory nodes has none.
+/// One footprint for each device that the graph allocates on. A graph without memory nodes has none.
 std::vector<Footprint> measure_footprints(const Driver& driver, CUgraph graph);
 
 }  // namespace vramguard

@@ -7,7 +7,7 @@ namespace vramguard {
 namespace {
 
 /// Another's claim lasts as long as its allocation, which for most of a machine's RAM is several seconds.
-constexpr std::chrono::seconds kPatience{20};
+constexpr std::chrono::seconds kTimeout{20};
 
 }  // namespace
 
@@ -27,13 +27,13 @@ std::string HostRoom::describe(uint64_t total_bytes) const {
       percent / 100, percent % 100);
 }
 
-HostFloor::Nature HostFloor::learn(CUdevice device) {
+HostFloor::MemoryModel HostFloor::query_memory_model(CUdevice device) {
   int integrated = 0;
   if (driver_.cuDeviceGetAttribute(&integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device) != CUDA_SUCCESS) {
-    return Nature::unknown;
+    return MemoryModel::unknown;
   }
-  const Nature nature = integrated != 0 ? Nature::integrated : Nature::discrete;
-  natures_[static_cast<size_t>(device) % natures_.size()].store(nature);
+  const MemoryModel nature = integrated != 0 ? MemoryModel::integrated : MemoryModel::discrete;
+  memory_models_[static_cast<size_t>(device) % memory_models_.size()].store(nature);
   return nature;
 }
 
@@ -57,7 +57,7 @@ std::optional<HostRoom> HostFloor::room(uint64_t ours) {
 HostFloor::Claim HostFloor::claim(uint64_t bytes, FunctionRef<uint64_t()> ours) {
   auto ledger = std::make_unique<Ledger>(settings_.meminfo_path(), Ledger::Page::claims);
   bool fits = false;
-  poll_until(kPatience, [&] {
+  poll_until(kTimeout, [&] {
     ledger->post(bytes);
     const uint64_t others = ledger->others();
     const auto left = room(ours());

@@ -13,6 +13,7 @@
 
 namespace vramguard {
 
+/// How much of the host's memory may still be taken (`usable`), and the figures that this follows from.
 struct HostRoom {
   uint64_t total = 0;
   uint64_t available = 0;
@@ -22,13 +23,18 @@ struct HostRoom {
 
   bool is_held_by_cgroup() const { return usable < less_or_zero(available, floor); }
 
-  /// Of the device's `total_bytes`, in whole percent: the most that this process may hold in all.
+  /// The most that this process may hold in all, as a whole percentage of the device's `total_bytes`.
   unsigned safe_percent(uint64_t total_bytes) const;
 
-  /// Two sentences: what keeps the rest, and the share to give an engine that sizes its pool by the total.
+  /// Two sentences for the user: what keeps the rest of the memory, and the share to give an engine that
+  /// sizes its pool by the device's total.
   std::string describe(uint64_t total_bytes) const;
 };
 
+/// Keeps allocations on an integrated device above the host floor.
+///
+/// It owns only the knowledge of which devices are integrated. Claims are visible to other threads and
+/// processes, so two of them cannot both take the last of the room. Safe to use from any thread.
 class HostFloor {
  public:
   /// Room that other threads and processes count as taken. It must last until the driver has the memory, and
@@ -38,27 +44,30 @@ class HostFloor {
   HostFloor(const Driver& driver, const Settings& settings, const Log& log)
       : driver_(driver), settings_(settings), log_(log) {}
 
+  /// Whether the device is integrated.
   bool applies(CUdevice device) {
-    const Nature known =
-        natures_[static_cast<size_t>(device) % natures_.size()].load(std::memory_order_relaxed);
-    return (known != Nature::unknown ? known : learn(device)) == Nature::integrated;
+    const MemoryModel known =
+        memory_models_[static_cast<size_t>(device) % memory_models_.size()].load(std::memory_order_relaxed);
+    return (known != MemoryModel::unknown ? known : query_memory_model(device)) == MemoryModel::integrated;
   }
 
-  /// Nothing if `meminfo` cannot be read, which is said once.
+  /// Reads the host's figures. `ours` is what the process holds through the driver. Empty if `meminfo` cannot
+  /// be read, which is logged the first time.
   std::optional<HostRoom> room(uint64_t ours);
 
-  /// Null if `bytes` would cross the floor or the cgroup's limit. A thread holds one claim at a time.
+  /// Claims `bytes`, or returns null if that would cross the floor or the cgroup's limit. A thread may have
+  /// one claim at a time.
   Claim claim(uint64_t bytes, FunctionRef<uint64_t()> ours);
 
  private:
-  enum class Nature : uint8_t { unknown, discrete, integrated };
+  enum class MemoryModel : uint8_t { unknown, discrete, integrated };
 
-  Nature learn(CUdevice device);
+  MemoryModel query_memory_model(CUdevice device);
 
   const Driver& driver_;
   const Settings& settings_;
   const Log& log_;
-  std::array<std::atomic<Nature>, kMostDevices> natures_{};
+  std::array<std::atomic<MemoryModel>, kMostDevices> memory_models_{};
   std::atomic<bool> warned_{false};
 };
 

@@ -6,7 +6,7 @@
 
 namespace vramguard {
 
-/// One step of a stack: a line of Python, or a return address in a library.
+/// One frame of a stack: a line of Python, or a return address in a library.
 struct Frame {
   std::string file;       ///< Empty for generated machine code.
   std::string function;   ///< Empty for machine code, which only the command symbolises.
@@ -18,7 +18,8 @@ struct Frame {
   std::string describe() const;
 };
 
-/// Names a stack in every run of the same program, wherever it is installed or loaded. Never zero.
+/// A hash of the stack that is the same in every run of the program, wherever it is installed or loaded.
+/// Never zero.
 uint64_t site_id(std::span<const Frame> stack);
 
 }  // namespace vramguard

@@ -7,7 +7,7 @@
 
 namespace vramguard {
 
-/// Never freed, so entries of the side table can point at it.
+/// A loaded library, or the program itself. It is never changed or freed, so others may keep a pointer to it.
 struct Library {
   std::string name;  ///< The file's name, without its folder.
   uintptr_t begin = 0;
@@ -17,7 +17,7 @@ struct Library {
   uintptr_t load_address = 0;
   const Library* next = nullptr;
 
-  bool holds(const void* address) const {
+  bool contains(const void* address) const {
     const auto value = reinterpret_cast<uintptr_t>(address);
     return value >= begin && value < end;
   }

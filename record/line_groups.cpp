@@ -1,7 +1,6 @@
 #include "record/line_groups.hpp"
 
 #include <algorithm>
-#include <vector>
 
 #include "common/format.hpp"
 #include "common/sizes.hpp"
@@ -11,16 +10,6 @@ namespace {
 
 constexpr size_t kLongestLine = 200;
 constexpr size_t kLibraryLinesShown = 2;
-
-template <class Map, class Bytes>
-std::vector<const typename Map::value_type*> largest_first(const Map& map, Bytes bytes_of) {
-  std::vector<const typename Map::value_type*> sorted;
-  sorted.reserve(map.size());
-  for (const auto& entry : map) sorted.push_back(&entry);
-  std::ranges::stable_sort(sorted, std::greater{},
-                           [&](const auto* entry) { return bytes_of(entry->second); });
-  return sorted;
-}
 
 }  // namespace
 
@@ -34,14 +23,13 @@ std::string LineGroups::describe(size_t most_rows) const {
   std::string text;
   size_t rows = 0;
   const size_t most_parts = most_rows == kAllRows ? kAllRows : kLibraryLinesShown;
-  for (const auto* entry : largest_first(groups_, [](const Group& group) { return group.bytes; })) {
+  for (const auto& [line, group] : largest_first(groups_, [](const Group& one) { return one.bytes; })) {
     if (rows++ >= most_rows) break;
-    const auto& [line, group] = *entry;
     text += formatted("\n  {:>10} at {}", format_size(group.bytes), shortened(line));
-    const auto parts = largest_first(group.by_library_line, std::identity{});
+    const auto parts = largest_first(group.by_library_line);
     const size_t shown = std::min({parts.size(), most_parts, most_rows - rows});
     for (size_t i = 0; i < shown; ++i)
-      text += formatted("\n      {:>10} via {}", format_size(parts[i]->second), shortened(parts[i]->first));
+      text += formatted("\n      {:>10} via {}", format_size(parts[i].second), shortened(parts[i].first));
     if (shown > 0 && shown < parts.size()) text += formatted(" (and {} more)", parts.size() - shown);
     rows += shown;
   }

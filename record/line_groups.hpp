@@ -1,12 +1,23 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace vramguard {
 
-/// Memory added up by the user's line, and under each by the line of the library that it called.
+/// The entries of a map from names to bytes, or to whatever `bytes_of` turns into bytes. Equal ones keep
+/// their order.
+template <class Value, class BytesOf = std::identity>
+auto largest_first(const std::map<std::string, Value>& map, BytesOf bytes_of = {}) {
+  std::vector<std::pair<std::string, Value>> sorted(map.begin(), map.end());
+  std::ranges::stable_sort(sorted, std::greater{}, [&](const auto& entry) { return bytes_of(entry.second); });
+  return sorted;
+}
+
+/// Adds up memory by the user's source line, and under each such line by the library line that it called.
 class LineGroups {
  public:
   static constexpr size_t kAllRows = SIZE_MAX;
@@ -30,7 +41,7 @@ class LineGroups {
   std::map<std::string, Group> groups_;
 };
 
-/// A very long line loses its start, which is a folder.
+/// Cuts the start, which is a folder, off a very long source line.
 std::string shortened(const std::string& line);
 
 }  // namespace vramguard

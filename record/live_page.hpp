@@ -11,6 +11,7 @@
 
 namespace vramguard {
 
+/// The layout of the page. It is a stored format, since `top` may be of another release.
 struct LiveFigures {
   static constexpr std::array<char, 16> kMagic{"vramguard-live\n"};
   static constexpr uint32_t kVersion = 1;
@@ -30,9 +31,10 @@ struct LiveFigures {
 
 static_assert(sizeof(LiveFigures) == 7232, "`top` may be of another release: change kVersion");
 
+/// Owns the mapping of the page. A forked child does not inherit it.
 class LivePage {
  public:
-  /// Where the system has no such files, the figures are kept and nobody sees them.
+  /// Where the system has no memfd, the figures are kept in private memory, and `top` does not see them.
   LivePage(uint64_t rank, bool is_simulated, const record::Limits& limits);
   ~LivePage();
   LivePage(const LivePage&) = delete;

@@ -30,11 +30,12 @@ const Frame* users_frame(std::span<const Frame> stack);
 /// finalize`. A library that is built on a framework goes before the framework. Empty if there is none.
 std::string library_line(std::span<const Frame> stack);
 
-/// What stands for the user's line on a framework's own thread. Empty for a holder that is no framework.
+/// What to show in place of the user's line for a site on a framework's own thread. Empty if `holder` is not
+/// a framework.
 std::string describe_thread(std::string_view holder, ThreadRole role);
 
-/// What it means for sites that the frames of `python`, such as "Python 3.14.0 (free-threaded)", cannot be
-/// read.
+/// The warning that the frames of `python`, such as "Python 3.14.0 (free-threaded)", cannot be read, and what
+/// that means for sites.
 std::string describe_unread_python(std::string_view python);
 
 }  // namespace vramguard

@@ -50,7 +50,7 @@ NativeStack::NativeStack(Caller caller, const Unwinder& unwinder, const Library*
     const uintptr_t* place =
         address != 0 ? find_between(bottom, stack_pointer, unsigned_address(address), usual_place) : nullptr;
     if (place == nullptr) return false;
-    if (interpreter != nullptr && interpreter->holds(reinterpret_cast<const void*>(address))) return false;
+    if (interpreter != nullptr && interpreter->contains(reinterpret_cast<const void*>(address))) return false;
     slots_.push_back({place, word_at(place)});
     bottom = stack_pointer;
     return slots_.size() < kMostFrames;

@@ -25,16 +25,17 @@ struct Caller {
 /// return address lies, and looking there again tells in nanoseconds whether a later stack is the same one.
 class NativeStack {
  public:
-  /// Just the caller.
+  /// A stack of only the caller's frame, for when unwinding is not possible.
   explicit NativeStack(Caller caller);
 
-  /// Ends where it enters `interpreter`, since the Python frames say the rest better.
+  /// Unwinds until the stack enters `interpreter`, since the Python frames describe the rest better.
   NativeStack(Caller caller, const Unwinder& unwinder, const Library* interpreter);
 
+  /// Whether the calling thread's stack is this one.
   bool is_current(Caller caller) const;
 
-  /// For a stack that is not current: a hash of where the current one first parts from it, and of the return
-  /// address that it has there.
+  /// For a stack that is not current: a hash of the first frame in which the current one differs, and of its
+  /// return address there.
   uint64_t first_difference(Caller caller) const;
 
   size_t depth() const { return libraries_.size(); }
@@ -42,7 +43,7 @@ class NativeStack {
   /// What `is_current` reads beside this object, for a prefetch.
   const void* words() const { return slots_.data(); }
 
-  /// Equal for the same calls at any depth, in any thread.
+  /// A hash of the return addresses. It is equal for the same calls at any depth, in any thread.
   uint64_t fingerprint() const { return fingerprint_; }
 
   /// The first library that is not the shared CUDA runtime, which only ever allocates for someone else.

@@ -16,22 +16,23 @@ namespace vramguard {
 /// frames.
 class PythonStack {
  public:
-  /// Calls the loader, so make it where the program is calling the loader anyway.
+  /// This calls the dynamic loader, so construct it only where the program is calling the loader anyway.
   PythonStack();
 
-  /// Whether the usual build of this version of CPython, given as `sys.version` starts, is one that it knows.
+  /// Whether the frames of the usual build of this CPython can be read. `version` is the start of
+  /// `sys.version`.
   static bool knows(std::string_view version);
 
   /// The process's Python if its frames cannot be read: `Python 3.14.0 (free-threaded)`. Empty otherwise.
   const std::string& unread() const { return unread_; }
 
-  /// Null if there is none, or its frames cannot be read.
+  /// The library that holds the interpreter. Null if there is none, or if its frames cannot be read.
   const Library* interpreter() const { return layout_ != nullptr ? interpreter_ : nullptr; }
 
-  /// Tells this stack from the process's others, in a few nanoseconds a frame.
+  /// A hash of the calling thread's Python stack, which takes a few nanoseconds a frame.
   uint64_t fingerprint() const;
 
-  /// Innermost first.
+  /// Appends the calling thread's Python frames, innermost first.
   void append_to(std::vector<Frame>& stack) const;
 
   struct Layout;

@@ -23,8 +23,8 @@ bool starts_as_record(int file) {
   return pread(file, start.data(), start.size(), 0) > 0 && start == kMagic;
 }
 
-/// Returns 0, or why not. The lock lasts as long as the mapping does. A file system without locks cannot say
-/// that the file is in use.
+/// Locks a file that is empty or a record. Returns 0, or an `errno` value. The lock lasts as long as the
+/// mapping does. A file system without locks cannot say that the file is in use.
 int take(int file) {
   struct stat status{};
   if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : EEXIST;
@@ -45,7 +45,7 @@ std::optional<FileStart> read_start(int file) {
   return is_whole && start.run_start.type == BlockType::run ? std::optional(start) : std::nullopt;
 }
 
-/// Null if the file is now ours to write.
+/// Why the file may not be overwritten. Null if it may, and it is then locked.
 const char* obstacle_in(int file, const RunIdentity& run) {
   if (const int cause = take(file); cause != 0) return cause == EBUSY ? "is in use" : "is not a record";
   const auto old = read_start(file);
@@ -61,10 +61,10 @@ bool is_of_this_run(const std::string& path) {
   return old && old->process.is_snapshot == 0;
 }
 
-/// Beside such a path there is no place for a record either.
-std::optional<Error> check_kind(const std::string& path) {
+/// Refuses a path that is not a regular file, or is the program's own output. No other name is tried then.
+Result<void> check_kind(const std::string& path) {
   struct stat target{};
-  if (stat(path.c_str(), &target) != 0) return std::nullopt;
+  if (stat(path.c_str(), &target) != 0) return {};
   if (!S_ISREG(target.st_mode))
     return Error{S_ISDIR(target.st_mode) ? std::strerror(EISDIR) : "a record needs a regular file"};
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
@@ -72,7 +72,7 @@ std::optional<Error> check_kind(const std::string& path) {
     if (fstat(stream, &own) == 0 && own.st_dev == target.st_dev && own.st_ino == target.st_ino)
       return Error{"the program's own output goes there"};
   }
-  return std::nullopt;
+  return {};
 }
 
 Result<void*> map_taken(int file, const std::string& name, size_t bytes) {
@@ -97,7 +97,7 @@ bool file_may_have(uint64_t bytes) {
 
 Result<MappedFile> map_file(const std::string& path, size_t bytes, const RunIdentity& run) {
   constexpr int kMostNames = 1000;  // A pid comes again with each `exec`.
-  if (const auto error = check_kind(path)) return *error;
+  if (const auto result = check_kind(path); result.failed()) return result.error();
   const char* first_obstacle = nullptr;
   for (int count = 0; count < kMostNames; ++count) {
     std::string name = path;
@@ -133,7 +133,7 @@ int save_file(const std::string& path, std::string_view content) {
   if (!file_may_have(content.size())) return EFBIG;
   OutputFile file(path, {.name = "record", .is_private = true});
   file.write(content);
-  if (file.finish()) return errno;
+  if (file.finish().failed()) return errno;
   chmod(path.c_str(), S_IRUSR | S_IWUSR);
   return 0;
 }

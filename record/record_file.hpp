@@ -8,7 +8,7 @@
 
 namespace vramguard::record {
 
-/// Passing the process's limit on file sizes would kill it.
+/// Whether a file of this size is within RLIMIT_FSIZE. Exceeding that limit would kill the process.
 bool file_may_have(uint64_t bytes);
 
 struct MappedFile {

@@ -19,7 +19,7 @@ inline constexpr std::array<char, 16> kMagic{"vramguard-run\r\n"};
 inline constexpr uint32_t kVersion = 1;
 inline constexpr size_t kBlockBytes = size_t{4} << 20;  ///< The most that the header and the blocks take.
 
-/// A figure that is read while it is being written.
+/// A number that one thread or process reads while another writes it.
 struct Counter {
   uint64_t get() const { return __atomic_load_n(&value, __ATOMIC_ACQUIRE); }
   void set(uint64_t to) { __atomic_store_n(&value, to, __ATOMIC_RELEASE); }
@@ -28,7 +28,7 @@ struct Counter {
   uint64_t value;
 };
 
-/// One out-of-memory.
+/// One out-of-memory failure, with its report.
 struct Failure {
   std::string_view text() const { return {report.data(), report_bytes}; }
 
@@ -47,13 +47,13 @@ struct Header {
   uint32_t version;
   uint32_t pid;
   uint64_t started_unix_ms;
-  uint32_t command;    ///< A text: the words, each ended by a zero byte.
+  uint32_t command;    ///< A text block: the words, each ended by a zero byte.
   uint32_t simulated;  ///< 1 on the simulated driver.
   Counter used;
-  Counter exit_status;    ///< Plus one. Zero until the process exits by itself.
+  Counter exit_status;    ///< The status plus one. Zero until the process exits by itself.
   Counter injected;       ///< Requests that `VRAMGUARD_FAIL_AT` failed.
   Counter context_error;  ///< The driver's code, once a context is lost.
-  Counter stackless;      ///< Requests whose stack found no more room here.
+  Counter stackless;      ///< Requests whose stack did not fit, since the record was full.
   Counter failures;       ///< The latest is `latest[failures % 2]`, so a kill never leaves it half written.
   std::array<Failure, 2> latest;
 };

@@ -17,7 +17,8 @@
 namespace vramguard::record {
 namespace {
 
-/// What `bytes` lacks stays as it was.
+/// Moves bytes from the front of `bytes` into `value`. If there are too few, the rest of `value` is
+/// unchanged.
 template <class T>
 void take(T& value, std::string_view& bytes) {
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&value), sizeof value));
@@ -74,7 +75,7 @@ class Blocks {
  public:
   explicit Blocks(Run& run) : run_(run) {}
 
-  /// Returns whether all up to `used` are there, and make sense.
+  /// Returns whether all blocks up to `used` are present and valid.
   bool add_all(std::string_view content, uint64_t used) {
     size_t offset = sizeof(Header);
     while (offset < used && offset + sizeof(BlockStart) <= content.size()) {
@@ -91,7 +92,7 @@ class Blocks {
   std::string text(uint32_t offset) { return std::string(texts_[offset]); }
 
  private:
-  /// Returns false if the block makes no sense.
+  /// Returns false if the block is invalid.
   bool add(uint32_t offset, BlockType type, std::string_view bytes) {
     if (type == BlockType::text) texts_[offset] = bytes;
     if (type == BlockType::frame) take(frames_[offset], bytes);

@@ -10,6 +10,7 @@
 
 namespace vramguard::record {
 
+/// A site as it is read back, with its texts and frames resolved.
 struct Site : SiteBlock {
   std::string library_name;
   std::string native_name;
@@ -18,13 +19,13 @@ struct Site : SiteBlock {
   uint32_t offset = 0;  ///< By which events name it.
   TrackBlock track{};   ///< Zeroed if it has none.
 
-  /// With its loans. Of a graph, its part of the shared reserve.
+  /// What the site held at the end, including loans. For a graph, its part of the shared reserve.
   uint64_t held_at_end() const {
     return kind == Kind::graph && track.site != 0 ? track.bytes.value : live_bytes.value + lent_bytes.value;
   }
 };
 
-/// What a record holds.
+/// The contents of one process's record.
 struct Run {
   Header header{};
   CrashBlock crash{};
@@ -35,12 +36,13 @@ struct Run {
   std::vector<std::string> command;  ///< With its secrets masked.
   std::vector<Site> sites;
   std::optional<History> history;
-  bool is_cut = false;                   ///< The file ends early or is damaged, and this is what came before.
-  std::optional<bool> is_being_written;  ///< Nothing where the file has no locks, as a pipe.
+  bool is_cut = false;  ///< The file ends early or is damaged, and this is what came before.
+  /// Unknown where the file has no locks, as with a pipe.
+  std::optional<bool> is_being_written;
 
   std::optional<int> exit_status() const;
 
-  /// Null for none of this run's.
+  /// The site that events name by `offset`, or null.
   const Site* site_at(uint32_t offset) const;
 
   /// What the site held at the process's peak. Without a timeline that is not known, and the end stands in.
@@ -53,7 +55,7 @@ struct Run {
 /// The id of the run whose record this is. Zero if it names none, or is no record.
 uint64_t run_id_of(const std::string& path);
 
-/// Also while its process is running. Refuses a foreign or a newer file.
+/// Reads a record, even while its process is running. Fails for any other file, and for a newer format.
 Result<Run> read(const std::string& path);
 
 }  // namespace vramguard::record

@@ -121,11 +121,11 @@ Writer::SiteBlocks Writer::add_site(SiteBlock site, std::string_view library, st
   return {block_at<SiteBlock>(offset), block_at<TrackBlock>(append(BlockType::track, bytes_of(track)))};
 }
 
-std::string Writer::snapshot(FunctionRef<void(FunctionRef<void()>)> while_still) {
+std::string Writer::snapshot(FunctionRef<void(FunctionRef<void()>)> while_locked) {
   const std::scoped_lock lock(mutex_);
   const size_t used = header().used.get();
   std::string bytes(used, '\0');
-  while_still([&] {
+  while_locked([&] {
     for (size_t offset = 0; offset < used; offset += sizeof(Counter)) {  // Some counters go on under no lock.
       const uint64_t word = reinterpret_cast<const Counter*>(at(offset))->get();
       std::memcpy(&bytes[offset], &word, sizeof word);

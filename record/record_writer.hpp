@@ -15,7 +15,10 @@
 
 namespace vramguard::record {
 
-/// Fills a record. Safe to use from any thread; a forked child must make its own.
+/// Owns the mapping of this process's record, and appends to it.
+///
+/// The record is readable at every moment, so it needs no closing. Blocks never move, so pointers to them
+/// stay valid. Safe to use from any thread; a forked child must make its own.
 class Writer {
  public:
   struct Options {
@@ -44,26 +47,26 @@ class Writer {
   /// Empty if it has no file.
   const std::string& path() const { return path_; }
 
-  /// Stacks leave the last of the record to sites without one.
+  /// False once the record is nearly full. The rest is kept for sites without a stack.
   bool has_room_for_stacks() const;
 
   Timeline* timeline() { return timeline_ ? &*timeline_ : nullptr; }
 
-  /// The record as it is now. `while_still` runs its argument with the side table locked.
-  std::string snapshot(FunctionRef<void(FunctionRef<void()>)> while_still);
+  /// The record as it is now. `while_locked` runs its argument with the side table locked.
+  std::string snapshot(FunctionRef<void(FunctionRef<void()>)> while_locked);
 
   SiteBlocks add_site(SiteBlock site, std::string_view library, std::string_view native,
                       std::string_view holder, std::span<const Frame> stack);
 
-  /// The report is cut to fit.
+  /// Makes this the latest failure. A report that is too long is truncated.
   void add_failure(Failure failure, std::string_view report);
 
   std::optional<Failure> latest_failure();
 
-  /// For a signal handler: it takes no lock. Null if there was none.
+  /// The latest failure, or null. It takes no lock, and so is safe in a signal handler.
   const Failure* peek_at_failure() const;
 
-  /// For a signal handler too.
+  /// Safe in a signal handler.
   void note_crash(int signal) const { crash_->signal.set(static_cast<uint64_t>(signal)); }
 
  private:

@@ -12,13 +12,13 @@
 namespace vramguard {
 namespace {
 
-// A remembered frame takes 24 bytes, and a stack as much again as six of them.
+// A cached frame takes 24 bytes, and each stack has the overhead of six frames.
 constexpr size_t kMostFramesRemembered = size_t{1} << 20;
 constexpr size_t kFramesForAStack = 6;
 constexpr size_t kCacheLine = 64;
 
-/// A fork at such a moment leaves the child with locks of the loader and the unwinder that nobody will
-/// release.
+/// If this is not zero at a fork, the child inherits locks of the loader and the unwinder that nobody will
+/// release, and must not unwind.
 constinit std::atomic<int> threads_unwinding{0};
 
 uint64_t key_of(const Sites::Query& query, const Library* library) {
@@ -52,7 +52,7 @@ Sites::Sites(const StackReaders& readers, record::Writer& record, OnNewSite on_n
       on_new_site_(on_new_site),
       may_unwind_(threads_unwinding.load() == 0) {}
 
-std::pair<const NativeStack*, uint64_t> Sites::recall(Caller caller) const {
+std::pair<const NativeStack*, uint64_t> Sites::find_cached_stack(Caller caller) const {
   uint64_t key = mix(mix(0, caller.stack_pointer), caller.address);
   for (auto found = seen_.find(key); found != seen_.end(); found = seen_.find(key)) {
     if (found->second.is_current(caller)) return {&found->second, key};
@@ -78,7 +78,7 @@ NativeStack Sites::unwind(Caller caller) {
     latest_ = {};
     for (auto& entry : by_key_) entry.second.next = {};
   }
-  seen_.emplace(recall(caller).second, stack);
+  seen_.emplace(find_cached_stack(caller).second, stack);
   frames_seen_ += kFramesForAStack + stack.depth();
   return stack;
 }
@@ -88,7 +88,7 @@ const Site* Sites::find(uint64_t key) const {
   return found != by_key_.end() ? found->second.site : nullptr;
 }
 
-void Sites::Sighting::prefetch() const {
+void Sites::CachedCall::prefetch() const {
   const auto fetch = [](const void* start, size_t bytes) {
     for (size_t offset = 0; offset < bytes; offset += kCacheLine)
       __builtin_prefetch(static_cast<const char*>(start) + offset);
@@ -102,8 +102,8 @@ void Sites::Sighting::prefetch() const {
   fetch(figures, sizeof *figures);
 }
 
-const Site& Sites::advance_to(const Sighting& sighting) {
-  latest_ = sighting;
+const Site& Sites::advance_to(const CachedCall& call) {
+  latest_ = call;
   latest_.entry->next.prefetch();
   return *latest_.site;
 }
@@ -114,9 +114,9 @@ const Site& Sites::here(const Query& query) {
   {
     const std::scoped_lock lock(mutex_);
     if (latest_.matches(rest, query.caller)) return *latest_.site;
-    Sighting* expected = latest_.entry != nullptr ? &latest_.entry->next : &latest_;
+    CachedCall* expected = latest_.entry != nullptr ? &latest_.entry->next : &latest_;
     if (expected->matches(rest, query.caller)) return advance_to(*expected);
-    if (const NativeStack* known = recall(query.caller).first) {
+    if (const NativeStack* known = find_cached_stack(query.caller).first) {
       if (const auto found = by_key_.find(mix(rest, known->fingerprint())); found != by_key_.end()) {
         Entry& entry = found->second;
         *expected = {rest, known, known->words(), &entry, entry.site, entry.site->figures};

@@ -22,15 +22,18 @@ struct Site {
   std::string holder = {};        ///< The framework, or whoever else `holder_of` names.
 };
 
-/// What reads stacks. It is made once for the process, where the program is calling the loader anyway.
+/// The readers of native and Python stacks. They are made once for the process, at a moment when the program
+/// is calling the dynamic loader anyway.
 struct StackReaders {
   Unwinder unwinder;
   PythonStack python;
   const Library* hidden = nullptr;  ///< Its frames are left out.
 };
 
-/// Safe to use from any thread. Its memory is bounded: once the record is full, new stacks share one site for
-/// each library and kind.
+/// Owns the process's sites, and finds the one that a call comes from. Safe to use from any thread.
+///
+/// A site is never moved or removed. Memory is bounded: once the record is full, new stacks share one site
+/// for each library and kind.
 class Sites {
  public:
   struct Query {
@@ -42,7 +45,7 @@ class Sites {
     Place place;
   };
 
-  /// Is told the library of each new site, under no lock, while that library's call is under way.
+  /// Called with the library of each new site, under no lock, while that library's call is under way.
   using OnNewSite = void (*)(const Library& library);
 
   Sites(const StackReaders& readers, record::Writer& record, OnNewSite on_new_site);
@@ -57,8 +60,8 @@ class Sites {
  private:
   struct Entry;
 
-  /// A call as it was last seen, with the address of all that it touches.
-  struct Sighting {
+  /// A call as it was last seen, with the address of everything that a match reads, for prefetching.
+  struct CachedCall {
     uint64_t rest = 0;  // Its key, but for the native stack.
     const NativeStack* stack = nullptr;
     const void* words = nullptr;
@@ -72,17 +75,17 @@ class Sites {
     void prefetch() const;
   };
 
-  /// A step of a simulation visits a thousand sites in the same order each time, and has pushed them all out
-  /// of the cache before it comes round. Knowing what came next last time saves the search, and hides the
-  /// misses.
+  /// A simulation step visits a thousand sites in the same order each time, and has pushed them all out of
+  /// the CPU's cache by the next step. Remembering which call came next saves the search, and lets it be
+  /// prefetched.
   struct Entry {
     const Site* site;
-    Sighting next = {};
+    CachedCall next = {};
   };
 
-  const Site& advance_to(const Sighting& sighting);
-  /// The stack if it is remembered, and else null, with the key under which it belongs.
-  std::pair<const NativeStack*, uint64_t> recall(Caller caller) const;
+  const Site& advance_to(const CachedCall& call);
+  /// The caller's stack if it is cached, or else null; and the key under which it is, or would be, stored.
+  std::pair<const NativeStack*, uint64_t> find_cached_stack(Caller caller) const;
   NativeStack unwind(Caller caller);
   const Site* find(uint64_t key) const;
   const Site& add(uint64_t key, const Query& query, const Library& library, std::span<const Frame> stack);
@@ -99,7 +102,7 @@ class Sites {
   std::unordered_map<uint64_t, NativeStack> seen_;
   size_t frames_seen_ = 0;
   std::unordered_map<uint64_t, Entry> by_key_;
-  Sighting latest_;
+  CachedCall latest_;
   std::deque<Site> sites_;
   std::deque<record::SiteBlock> unrecorded_;
 };

@@ -16,13 +16,15 @@ struct Tally {
   uint64_t on_host = 0;
   uint64_t host_backed = 0;  ///< VMM memory that was asked of the device, and spilled.
   uint64_t lent = 0;         ///< Without the loans that spill serves.
+  /// Set aside under the limit for allocations that are still inside the driver.
   uint64_t claimed = 0;
   uint64_t in_survivors = 0;       ///< Graphs' allocations that have outlived their launch.
   uint64_t kept_by_survivors = 0;  ///< The same, each rounded up to whole steps of the reserve.
 
   uint64_t operator[](Kind kind) const { return on_device[static_cast<size_t>(kind)]; }
 
-  /// Without pools and graphs, which take from the device what they reserve and not what is in use.
+  /// What is allocated directly from the device. Pools and graphs are left out, since they take what they
+  /// reserve and not what is in use.
   uint64_t outright() const {
     return (*this)[Kind::plain] + (*this)[Kind::vmm] + (*this)[Kind::managed] + (*this)[Kind::array];
   }

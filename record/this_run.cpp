@@ -92,13 +92,4 @@ std::vector<std::string> own_command() {
   return mask_secrets(split_words(read_file("/proc/self/cmdline").value_or("")));
 }
 
-std::string_view environment_value(std::string_view name) {
-  for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (text.starts_with(name) && text.substr(name.size()).starts_with('='))
-      return text.substr(name.size() + 1);
-  }
-  return {};
-}
-
 }  // namespace vramguard::record

@@ -28,7 +28,4 @@ void begin_run();
 /// This process's command line, with its secrets masked.
 std::vector<std::string> own_command();
 
-/// Empty if it is not set. It does not call `getenv`, which a program may have replaced.
-std::string_view environment_value(std::string_view name);
-
 }  // namespace vramguard::record

@@ -6,7 +6,8 @@
 
 namespace vramguard::record {
 
-/// Fills a record's timeline. The side table's lock guards it.
+/// Writes a record's timeline, into memory that the `Writer` owns. It has no lock of its own: callers hold
+/// the side table's, so that events are in the same order as the table's changes.
 class Timeline {
  public:
   static size_t bytes_for(uint64_t events) { return sizeof(TimelineHeader) + (events + 1) * sizeof(Event); }
@@ -21,7 +22,7 @@ class Timeline {
   /// Needs no lock.
   void note_exit() const { header_.end_time.set(now()); }
 
-  /// Appends a timeline that has no more room than it needs, and ends now.
+  /// Appends a copy that ends now, and has no unused event slots.
   void copy_to(std::string& bytes) const;
 
  private:

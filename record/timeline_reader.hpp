@@ -9,7 +9,8 @@
 
 namespace vramguard::record {
 
-/// What a record's timeline holds. The events stay in the file, since there may be any number.
+/// A record's timeline, as it is read back. It owns the outline. The events stay in the file, since there may
+/// be any number of them.
 class History {
  public:
   /// `bytes` is the file from `offset` on, as far as it has been read. Nothing if too little of it is there.

@@ -16,7 +16,8 @@ class Unwinder {
   /// processor's convention keeps that address, which code need not follow. Returns false to stop.
   using Visit = FunctionRef<bool(uintptr_t address, uintptr_t stack_pointer, uintptr_t usual_place)>;
 
-  /// Waits for the loader's lock, so make it where the program is calling the loader anyway.
+  /// This waits for the dynamic loader's lock, so construct it only where the program is calling the loader
+  /// anyway.
   Unwinder();
 
   /// Innermost frame first.

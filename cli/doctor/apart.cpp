@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "cli/command.hpp"
+#include "cli/launch.hpp"
 #include "common/descriptor.hpp"
 #include "common/format.hpp"
 #include "common/poll.hpp"
@@ -75,7 +76,7 @@ std::vector<Finding> decode(const std::string& text) {
   }
 }
 
-std::optional<Error> wait_for(pid_t child, Patience patience) {
+Result<void> wait_for(pid_t child, Patience patience) {
   using namespace std::chrono_literals;
   int status = 0;
   const auto has_ended = [&] { return waitpid(child, &status, WNOHANG) == child; };
@@ -88,7 +89,7 @@ std::optional<Error> wait_for(pid_t child, Patience patience) {
   if (WIFSIGNALED(status))
     return Error{formatted("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))};
   if (WEXITSTATUS(status) != 0) return Error{formatted("exited with {}", WEXITSTATUS(status))};
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace
@@ -102,14 +103,21 @@ Attempt run_apart(Patience patience, FunctionRef<int(Report)> body) {
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a check");
   if (child == 0) be_child(body, output, errors, findings);
 
-  std::optional<Error> mishap = wait_for(child, patience);
+  Result<void> ending = wait_for(child, patience);
   const std::string said = errors.text();
-  if (auto lines = split(said, '\n'); mishap && !lines.empty()) {
+  if (auto lines = split(said, '\n'); ending.failed() && !lines.empty()) {
     constexpr std::string_view kOurs = "vramguard: ";
     if (lines.back().starts_with(kOurs)) lines.back().remove_prefix(kOurs.size());
-    mishap->message += ": " + std::string(lines.back());
+    ending = Error{ending.error().message + ": " + std::string(lines.back())};
   }
-  return {output.text(), mishap, decode(findings.text())};
+  return {output.text(), ending, decode(findings.text())};
+}
+
+Attempt run_python(const std::optional<std::string>& python, const char* script, Patience patience) {
+  return run_apart(patience, [&](Report /*unused*/) {
+    if (!python) execlp("python3", "python3", "-c", script, nullptr);
+    return Launch::exec({python.value_or("python"), "-c", script});
+  });
 }
 
 }  // namespace vramguard::cli

@@ -14,7 +14,8 @@ using Patience = std::chrono::duration<double>;
 
 struct Attempt {
   std::string output;
-  std::optional<Error> mishap;  ///< Unless it exited with 0: "died of ...", with the last line of its errors.
+  /// Fails unless it exited with 0: "died of ...", with the last line of its standard error.
+  Result<void> ending;
   std::vector<Finding> findings;  ///< As far as it got.
 };
 
@@ -22,5 +23,8 @@ using Report = FunctionRef<void(const Finding&)>;
 
 /// Runs `body` in a child, which exits with what it returns. This process must not have started the driver.
 Attempt run_apart(Patience patience, FunctionRef<int(Report)> body);
+
+/// Runs `script` apart, in `python`, or else in the first Python on the `PATH`.
+Attempt run_python(const std::optional<std::string>& python, const char* script, Patience patience);
 
 }  // namespace vramguard::cli

@@ -2,7 +2,6 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/trial.hpp"
 #include "common/format.hpp"
-#include "common/symbol_table.hpp"
 #include "cuda/scopes.hpp"
 
 namespace vramguard::cli {
@@ -20,10 +19,8 @@ constexpr const char* kMendDriver =
 constexpr const char* kMakeRoom = "Run doctor again when the device has room. nvidia-smi shows who holds it.";
 
 Finding judge_version(const Machine& machine) {
-  decltype(&cuDriverGetVersion) version_of = nullptr;
-  bind_function<CUDA_ERROR_NOT_SUPPORTED>(version_of, machine.symbol("cuDriverGetVersion"));
   int version = 0;
-  version_of(&version);
+  machine.driver.cuDriverGetVersion(&version);
   const std::string summary = formatted("for CUDA {}.{}{}", version / 1000, version % 1000 / 10,
                                         machine.is_simulated() ? ", simulated" : "");
   if (version >= kHostLocatedVersion) return {"driver", Verdict::ok, summary};
@@ -101,14 +98,15 @@ void examine_device(Machine& machine, CUdevice device, Report report) {
   report(judge_host_located(on_host, trial.has_pinned_memory()));
 }
 
-/// A mishap is a finding too, under the name `check`.
+/// A child that crashes or hangs is a finding too, under the name `check`.
 std::vector<Finding> examine_apart(const char* check, Patience patience, FunctionRef<void(Report)> examine) {
   Attempt attempt = run_apart(patience, [&](Report report) {
     examine(report);
     return 0;
   });
-  if (attempt.mishap)
-    attempt.findings.push_back({check, Verdict::failure, "a trial " + attempt.mishap->message, kMendDriver});
+  if (attempt.ending.failed())
+    attempt.findings.push_back(
+        {check, Verdict::failure, "a trial " + attempt.ending.error().message, kMendDriver});
   return attempt.findings;
 }
 

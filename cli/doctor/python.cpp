@@ -1,8 +1,6 @@
 // Whether the shim can read this Python's frames.
-#include <unistd.h>
 
 #include "cli/doctor/checks.hpp"
-#include "cli/launch.hpp"
 #include "common/text.hpp"
 #include "record/naming.hpp"
 #include "record/python_stack.hpp"
@@ -30,12 +28,9 @@ os._exit(0)
 }  // namespace
 
 std::optional<Finding> check_python(const std::optional<std::string>& python, Patience patience) {
-  const Attempt attempt = run_apart(patience, [&](Report /*unused*/) {
-    if (!python) execlp("python3", "python3", "-c", kDescribe, nullptr);
-    return Launch::exec({python.value_or("python"), "-c", kDescribe});
-  });
+  const Attempt attempt = run_python(python, kDescribe, patience);
   const size_t zero = attempt.output.rfind('\0');
-  if (attempt.mishap || zero == std::string::npos) return std::nullopt;
+  if (attempt.ending.failed() || zero == std::string::npos) return std::nullopt;
   const std::string version = attempt.output.substr(zero + 1);
   if (PythonStack::knows(version) && !version.ends_with(')'))
     return Finding{"python", Verdict::ok, "the frames of Python " + version + " can be read"};

@@ -28,11 +28,11 @@ Finding check_shim(Patience patience) {
   const Attempt attempt = run_apart(patience, [](Report /*unused*/) {
     unsetenv("VRAMGUARD_SIM");
     setenv(kAskedVariable, "1", 1);
-    const auto error = Launch::preload();
-    return error ? fail(*error) : Launch::exec({"/proc/self/exe", "doctor"});
+    const auto preloaded = Launch::preload();
+    return preloaded.failed() ? fail(preloaded.error()) : Launch::exec({"/proc/self/exe", "doctor"});
   });
-  if (!attempt.mishap) return {"shim", Verdict::ok, attempt.output + " loads"};
-  return {"shim", Verdict::failure, "it does not load; a trial " + attempt.mishap->message,
+  if (!attempt.ending.failed()) return {"shim", Verdict::ok, attempt.output + " loads"};
+  return {"shim", Verdict::failure, "it does not load; a trial " + attempt.ending.error().message,
           "Install vramguard again, under a path with no colon or semicolon, on a file system that is not "
           "mounted noexec."};
 }

@@ -1,6 +1,5 @@
 #include "cli/doctor/trial.hpp"
 
-#include "common/symbol_table.hpp"
 #include "cuda/sim/kernels.hpp"
 
 namespace vramguard::cli {
@@ -27,14 +26,10 @@ constexpr sim::Image kSimulatedImage{.kernels = kSimulatedKernels};
 }  // namespace
 
 DeviceTrial::DeviceTrial(const Machine& machine, CUdevice device) : driver_(machine.driver), device_(device) {
-  decltype(&cuModuleLoadData) load = nullptr;
-  decltype(&cuModuleGetFunction) find = nullptr;
-  bind_function<CUDA_ERROR_NOT_SUPPORTED>(load, machine.symbol("cuModuleLoadData"));
-  bind_function<CUDA_ERROR_NOT_SUPPORTED>(find, machine.symbol("cuModuleGetFunction"));
-  bind_function<CUDA_ERROR_NOT_SUPPORTED>(launch_, machine.symbol("cuLaunchKernel"));
   const void* image = machine.is_simulated() ? static_cast<const void*>(&kSimulatedImage) : kPtx;
   CUmodule module = nullptr;
-  if (load(&module, image) != CUDA_SUCCESS || find(&kernel_, module, "add_one") != CUDA_SUCCESS)
+  if (driver_.cuModuleLoadData(&module, image) != CUDA_SUCCESS ||
+      driver_.cuModuleGetFunction(&kernel_, module, "add_one") != CUDA_SUCCESS)
     kernel_ = nullptr;
 }
 
@@ -46,7 +41,7 @@ DeviceTrial::Outcome DeviceTrial::use(CUdeviceptr address) const {
   uint32_t found = 0;
   CUresult status = driver_.cuMemsetD32Async(address, kMark, kWords, nullptr);
   if (status == CUDA_SUCCESS && kernel_ != nullptr)
-    status = launch_(kernel_, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters.data(), nullptr);
+    status = driver_.cuLaunchKernel(kernel_, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters.data(), nullptr);
   if (status == CUDA_SUCCESS) status = driver_.cuCtxSynchronize();
   if (status == CUDA_SUCCESS) status = driver_.cuMemcpyDtoH(&found, last, sizeof found);
   if (status != CUDA_SUCCESS) return {unusable, "using it gave " + driver_.describe(status)};

@@ -34,7 +34,6 @@ class DeviceTrial {
   const Driver& driver_;
   CUdevice device_;
   CUfunction kernel_ = nullptr;
-  decltype(&cuLaunchKernel) launch_ = nullptr;
   std::unique_ptr<MappedHost> host_;
 };
 

@@ -1,10 +1,8 @@
 // Which Warp is installed. Python only says where it is: importing it takes seconds, and may start CUDA.
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "cli/doctor/checks.hpp"
-#include "cli/launch.hpp"
 #include "common/audited_warps.hpp"
 #include "common/format.hpp"
 #include "common/text.hpp"
@@ -31,11 +29,8 @@ struct Location {
 };
 
 Result<Location> locate_warp(const std::optional<std::string>& python, Patience patience) {
-  const Attempt attempt = run_apart(patience, [&](Report /*unused*/) {
-    if (!python) execlp("python3", "python3", "-c", kLocate, nullptr);
-    return Launch::exec({python.value_or("python"), "-c", kLocate});
-  });
-  if (attempt.mishap) return Error{"a trial " + attempt.mishap->message};
+  const Attempt attempt = run_python(python, kLocate, patience);
+  if (attempt.ending.failed()) return Error{"a trial " + attempt.ending.error().message};
   const std::string& output = attempt.output;
   if (std::ranges::count(output, '\0') < 2) return Error{"it does not answer as Python would"};
   const size_t second = output.rfind('\0');

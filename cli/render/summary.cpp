@@ -30,8 +30,7 @@ std::string describe_peak(const record::Run& run, const record::History& history
     if (site.place != Place::host && run.held_at_peak(site) > 0)
       by_owner[owner_of(site)] += run.held_at_peak(site);
   }
-  std::vector<std::pair<std::string, uint64_t>> owners(by_owner.begin(), by_owner.end());
-  std::ranges::stable_sort(owners, std::greater{}, [](const auto& owner) { return owner.second; });
+  const auto owners = largest_first(by_owner);
   std::string text = formatted("Its peak was {}, {:.2f} s into the run", format_size(history.peak_bytes),
                                static_cast<double>(history.peak_time) / 1e9);
   for (size_t i = 0; i < std::min(owners.size(), kOwnersNamed); ++i)

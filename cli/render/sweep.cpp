@@ -21,10 +21,6 @@ std::string details_of(const SweptSite& site, const std::string& reproduce) {
                    grade.last_errors.empty() ? "" : "  Its last errors:\n" + grade.last_errors, reproduce);
 }
 
-std::string count_of(size_t count, std::string_view noun) {
-  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 /// By line, since a budget may leave out hundreds of sites.
 std::string describe_left_out(const Sweep& sweep) {
   std::map<std::string, std::pair<size_t, size_t>> by_line;  // Left out, and all.
@@ -51,9 +47,7 @@ std::string describe_comparison(const Sweep& sweep) {
 }
 
 std::string xml(const std::string& text) {
-  // Through JSON and back, which repairs what is not UTF-8.
-  const auto valid =
-      Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace)).get<std::string>();
+  const std::string valid = as_utf8(text);
   std::string escaped;
   for (size_t i = 0; i < valid.size(); ++i) {
     const std::string_view rest = std::string_view(valid).substr(i);

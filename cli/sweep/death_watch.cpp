@@ -28,7 +28,7 @@ struct Next {
   decltype(&::system) system;
   decltype(&::pclose) pclose;
   decltype(&::kill) kill;
-  void (*exit_at_once)(int);
+  void (*exit_immediately)(int);
 };
 
 template <class Function>
@@ -39,13 +39,13 @@ void look_up(Function& function, const char* name) {
 /// Filled at load, unless an earlier library's constructor needs it first.
 const Next& next() {
   static Next found{};
-  if (found.exit_at_once != nullptr) return found;
+  if (found.exit_immediately != nullptr) return found;
   look_up(found.wait4, "wait4");
   look_up(found.waitid, "waitid");
   look_up(found.system, "system");
   look_up(found.pclose, "pclose");
   look_up(found.kill, "kill");
-  look_up(found.exit_at_once, "_exit");
+  look_up(found.exit_immediately, "_exit");
   return found;
 }
 
@@ -141,7 +141,7 @@ int killpg(pid_t group, int number) noexcept {
 
 void _exit(int status) {
   note_exit_in_handler();
-  next().exit_at_once(status);
+  next().exit_immediately(status);
   __builtin_unreachable();
 }
 

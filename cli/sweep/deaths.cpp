@@ -23,7 +23,7 @@ int fatal_signal(const DeathNote& note) {
 
 }  // namespace
 
-std::optional<Error> preload_death_watch() {
+Result<void> preload_death_watch() {
   return preload_library("cli/libvramguard-deaths.so", "libvramguard-deaths.so");
 }
 

@@ -17,7 +17,7 @@ struct Death {
 };
 
 /// Puts the library in the environment. Call it before the shim is added, so that it stands in front.
-std::optional<Error> preload_death_watch();
+Result<void> preload_death_watch();
 
 /// For a process that the run left to us to reap.
 void note_reaped(const std::filesystem::path& run_folder, pid_t pid, int wait_status);

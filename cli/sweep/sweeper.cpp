@@ -65,7 +65,7 @@ class Sweeper {
     if (!first) return first.error();
     const auto second = run_baseline({});
     if (!second) return second.error();
-    if (auto error = choose_sites(*second)) return *error;
+    if (const auto result = choose_sites(*second); result.failed()) return result.error();
     if (options_.lists_only) return sweep_;
 
     const auto expected = Expected::from(*first, *second, options_.comparison);
@@ -102,7 +102,7 @@ class Sweeper {
                  last_errors_of(trial)};
   }
 
-  std::optional<Error> choose_sites(const Trial& clean) {
+  Result<void> choose_sites(const Trial& clean) {
     const std::vector<SiteView> sites = sites_of(clean);
     if (sites.empty())
       return Error{
@@ -112,7 +112,7 @@ class Sweeper {
       if (is_wanted(site, options_.filters))
         say_how_to_reproduce(sweep_.sites.emplace_back(site), {site.figures.id}, sweep_, options_);
     }
-    if (!sweep_.sites.empty()) return std::nullopt;
+    if (!sweep_.sites.empty()) return {};
     return Error{"--filter matches none of the " + std::to_string(sites.size()) +
                  " sites; --list shows them"};
   }

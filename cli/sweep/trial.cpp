@@ -21,8 +21,7 @@ bool speaks_of_lost_context(std::string_view line) {
   static constexpr std::array kPhrases{"an illegal memory access was encountered",
                                        "CUDA_ERROR_ILLEGAL_ADDRESS", "cudaErrorIllegalAddress",
                                        "CUDA error 700"};
-  return std::ranges::any_of(kPhrases,
-                             [&](const char* phrase) { return line.find(phrase) != std::string_view::npos; });
+  return std::ranges::any_of(kPhrases, [&](const char* phrase) { return contains(line, phrase); });
 }
 
 std::string name_signal(int number) { return formatted("signal {} ({})", number, strsignal(number)); }

@@ -7,11 +7,12 @@
 
 namespace vramguard::sim {
 
-/// The simulated devices' addresses. They are real, sparse memory of this process, so data makes real round
-/// trips.
+/// Owns the address ranges of the simulated devices. They are real, sparse memory of this process, so what is
+/// written to a simulated device can be read back.
 class AddressSpace {
  public:
-  /// Zero if the process is out of addresses. `open` false leaves the range to be mapped piece by piece.
+  /// Reserves a range, or returns zero if the process is out of addresses. Unless `open` is set, the range
+  /// faults until parts of it are mapped.
   CUdeviceptr reserve(size_t bytes, bool open, size_t alignment = 0);
 
   /// The range faults from now on. It stays out of use for a while, so that late accesses are caught.

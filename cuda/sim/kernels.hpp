@@ -42,7 +42,7 @@ extern "C" {
 /// Exported by the simulated driver alone, so that a program can tell.
 extern const int vramguard_simulated_driver;
 
-/// Makes a device report another value, to play one that lacks a feature.
+/// Overrides an attribute, to simulate a device that lacks a feature.
 CUresult vramguard_sim_set_attribute(CUdevice device, CUdevice_attribute attribute, int value);
 
 /// A kernel without a module, for callers that cannot build an `Image`. The arguments are `Kernel`'s, and the
@@ -50,10 +50,11 @@ CUresult vramguard_sim_set_attribute(CUdevice device, CUdevice_attribute attribu
 CUresult vramguard_sim_make_function(CUfunction* function, void (*run)(const uint64_t* parameters),
                                      size_t parameter_count, const uint32_t* parameter_sizes);
 
-/// Plays another process that holds some of the device. Real ones each have a device of their own.
+/// Simulates another process that holds some of the device. Real processes each get a simulated device of
+/// their own.
 CUresult vramguard_sim_add_process(CUdevice device, unsigned pid, uint64_t bytes);
 
-/// The RAM that the integrated devices of all processes play at holding. It is sparse, so `meminfo` does not
+/// The RAM that the integrated devices of all processes pretend to hold. It is sparse, so `meminfo` does not
 /// show it.
 uint64_t vramguard_sim_ram_bytes();
 

@@ -28,6 +28,7 @@ struct Mark {
   uint64_t position = 0;
 };
 
+/// One item in a stream's queue.
 struct Work {
   std::function<void()> run;
   std::vector<Mark> after;
@@ -98,8 +99,8 @@ struct CUctx_st {
   CUresult sticky_error = CUDA_SUCCESS;
   std::shared_ptr<vramguard::sim::Stream> legacy;
   std::map<std::thread::id, std::shared_ptr<vramguard::sim::Stream>> per_thread;
-  std::vector<std::shared_ptr<vramguard::sim::Stream>>
-      streams;  ///< All of them, destroyed ones until they drain.
+  /// All of its streams, including destroyed ones until they drain.
+  std::vector<std::shared_ptr<vramguard::sim::Stream>> streams;
   std::set<CUcontext> peers;
   CUcontext primary = nullptr;  ///< Set in a green context, whose memory and work are that one's too.
 
@@ -108,7 +109,7 @@ struct CUctx_st {
 
 namespace vramguard::sim {
 
-/// Never the same twice in a process.
+/// A number that is unique within the process.
 uint64_t new_id();
 
 /// Shared by the stream that began it and those that forked from it.
@@ -121,6 +122,7 @@ struct Capture {
   bool invalidated = false;
 };
 
+/// A queue of work, which runs only when something waits for it or queries it.
 struct Stream : std::enable_shared_from_this<Stream> {
   CUcontext context = nullptr;
   uint64_t id = new_id();
@@ -135,6 +137,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
   Mark tail() { return {shared_from_this(), done + queue.size()}; }
 };
 
+/// One visible device, and all that takes its memory.
 struct Device {
   SimDevice spec;
   size_t card = 0;  ///< Its place among all cards, whichever `CUDA_VISIBLE_DEVICES` shows.
@@ -153,6 +156,7 @@ struct Device {
   bool take(uint64_t bytes);
 };
 
+/// One allocation, or one range of registered host memory.
 struct Buffer {
   enum class Kind : uint8_t { plain, pool, graph, pinned, managed };
   Kind kind;
@@ -178,6 +182,7 @@ struct Array {
   CUcontext context;
 };
 
+/// Owns all of the simulated driver's state. There is one for the process, and it is never destroyed.
 struct Machine {
   std::vector<SimDevice> cards;
   std::deque<Device> devices;  ///< The visible ones.
@@ -248,7 +253,7 @@ std::optional<Mapping> mapping_at(CUdeviceptr address);
 
 // unified_memory.cpp
 void publish_ram_use();
-/// As GB10 has it: clean page cache counts as used.
+/// The free memory of an integrated device. As on GB10, clean page cache counts as used.
 uint64_t unused_ram_bytes();
 
 // arrays.cpp

@@ -7,7 +7,7 @@ using namespace vramguard::sim;
 
 namespace {
 
-/// As it stands, it describes an address that the driver does not know.
+/// The default values describe an address that the driver does not know.
 struct Facts {
   CUdeviceptr address = 0;
   unsigned type = 0;

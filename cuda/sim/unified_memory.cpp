@@ -19,7 +19,7 @@ uint64_t own_ram_bytes() {
 Ledger& ledger() {
   static Ledger* instance = nullptr;
   static pid_t owner = 0;
-  // A forked child leaves its parent's line alone.
+  // A forked child leaves its parent's ledger entry alone.
   if (std::exchange(owner, getpid()) != getpid() || instance == nullptr)
     instance = new Ledger(machine().meminfo, Ledger::Page::simulated_devices);
   return *instance;

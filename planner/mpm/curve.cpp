@@ -19,7 +19,7 @@ uint64_t whole_bytes(long double bytes) {
   return bytes >= static_cast<long double>(UINT64_MAX) ? UINT64_MAX : static_cast<uint64_t>(bytes);
 }
 
-/// The shim does without libm.
+/// Written out, since the shim does not link libm.
 long double cube_root_of_share(long double share) {
   long double root = 1;
   for (int i = 0; i < 128; ++i) root = (2 * root + share / (root * root)) / 3;

@@ -25,8 +25,8 @@ struct Plan {
   Mode mode = Mode::graphs;
   Estimate graphs;
   Estimate eager;
-  uint64_t scratch_bytes =
-      0;  ///< The least that is worth trying an eager step with, after a graph has failed.
+  /// The least free memory with which an eager step is worth trying, after a graph has failed.
+  uint64_t scratch_bytes = 0;
   uint64_t needed_bytes = 0;  ///< In the mode chosen, or in the smallest that was refused.
   uint64_t free_bytes = 0;
   uint64_t worlds_that_fit = 0;
@@ -45,8 +45,8 @@ Result<Plan> make_plan(const Scene& scene, std::span<const Sample> samples,
 /// `free_bytes` counts what its solver holds already.
 Result<Plan> admit(const Scene& scene, std::span<const Sample> samples, uint64_t free_bytes);
 
-/// What would fit in `free_bytes`, for a scene that has really run out of memory with that much, in the mode
-/// that it wants. So in that mode the size named is always smaller than the scene's own.
+/// Says what would fit in `free_bytes`, for a scene that has really run out of memory with that much free.
+/// For the mode that the scene wanted, the size that it names is always smaller than the scene's own.
 Result<std::string> advise(const Scene& scene, std::span<const Sample> samples, uint64_t free_bytes);
 
 }  // namespace vramguard::mpm

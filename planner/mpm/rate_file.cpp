@@ -61,9 +61,9 @@ Error why_unusable(const std::string& path, Contents::State state) {
 
 }  // namespace
 
-std::optional<Error> check_scene_name(std::string_view name) {
+Result<void> check_scene_name(std::string_view name) {
   if (!name.empty() && name.size() <= kLongestName && printable(name) == name && trim(name) == name)
-    return std::nullopt;
+    return {};
   return Error{formatted("a scene's name has 1 to {} bytes, no control character, and no space at either end",
                          kLongestName)};
 }
@@ -72,9 +72,9 @@ std::vector<Sample> RateFile::read() const {
   if (folder_.empty()) return {};
   Contents contents = load(path());
   if (contents.state == Contents::State::good) return std::move(contents.samples);
-  const auto problem = contents.state == Contents::State::damaged ? update([](auto&) { return false; })
-                                                                  : why_unusable(path(), contents.state);
-  if (problem) log_.warn("no measured rates: " + problem->message);
+  const auto repaired = contents.state == Contents::State::damaged ? update([](auto&) { return false; })
+                                                                   : why_unusable(path(), contents.state);
+  if (repaired.failed()) log_.warn("no measured rates: " + repaired.error().message);
   return {};
 }
 
@@ -84,11 +84,11 @@ std::vector<Sample> RateFile::read(std::string_view scene) const {
   return samples;
 }
 
-std::optional<Error> RateFile::update(FunctionRef<bool(std::vector<Sample>&)> change) const {
+Result<void> RateFile::update(FunctionRef<bool(std::vector<Sample>&)> change) const {
   if (folder_.empty()) return Error{"neither XDG_CACHE_HOME nor HOME names a folder"};
-  if (auto error = make_folders(folder_)) return error;
+  if (const auto error = make_folders(folder_)) return *error;
   const FileLock lock(path() + ".lock", std::chrono::seconds(5));
-  if (lock.error()) return lock.error();
+  if (const auto& error = lock.error()) return *error;
 
   Contents contents = load(path());
   if (contents.state == Contents::State::damaged) {
@@ -99,11 +99,12 @@ std::optional<Error> RateFile::update(FunctionRef<bool(std::vector<Sample>&)> ch
   } else if (contents.state != Contents::State::good) {
     return why_unusable(path(), contents.state);
   }
-  return change(contents.samples) ? replace_file(path(), render(contents.samples)) : std::nullopt;
+  const auto error = change(contents.samples) ? replace_file(path(), render(contents.samples)) : std::nullopt;
+  return error ? *error : Result<void>();
 }
 
-std::optional<Error> RateFile::keep(const Sample& sample) const {
-  if (auto error = check_scene_name(sample.scene)) return error;
+Result<void> RateFile::keep(const Sample& sample) const {
+  if (auto result = check_scene_name(sample.scene); result.failed()) return result;
   return update([&](std::vector<Sample>& samples) {
     const auto same = std::ranges::find_if(samples, [&](const Sample& one) {
       return one.scene == sample.scene && one.mode == sample.mode && one.particles == sample.particles;
@@ -119,11 +120,11 @@ std::optional<Error> RateFile::keep(const Sample& sample) const {
 Result<size_t> RateFile::forget(std::string_view scene) const {
   size_t gone = 0;
   if (folder_.empty() || access(path().c_str(), F_OK) != 0) return gone;
-  const auto error = update([&](std::vector<Sample>& samples) {
+  const auto updated = update([&](std::vector<Sample>& samples) {
     gone = std::erase_if(samples, [&](const Sample& one) { return scene.empty() || one.scene == scene; });
     return gone > 0;
   });
-  if (error) return *error;
+  if (updated.failed()) return updated.error();
   return gone;
 }
 

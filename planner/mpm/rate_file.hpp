@@ -1,8 +1,8 @@
 // The file that keeps measured rates. It is text:
 //
 //   vramguard rates 1
-//   MODE PARTICLES BYTES SCENE      one line for each sample, oldest first; the scene's name runs to the
-//   line's end end HASH                        of all that comes before
+//   MODE PARTICLES BYTES SCENE      one line for each sample, oldest first; SCENE runs to the line's end
+//   end HASH                        the hash of all that comes before
 //
 // It is replaced whole, so readers need no lock. Writers take turns on `rates.lock`.
 #pragma once
@@ -17,10 +17,11 @@
 
 namespace vramguard::mpm {
 
-/// Why this cannot be a scene's name.
-std::optional<Error> check_scene_name(std::string_view name);
+/// Fails, with the rules, if `name` cannot be stored as a scene's name.
+Result<void> check_scene_name(std::string_view name);
 
-/// A damaged file is set aside with a warning, and one of a newer format is left as it is, and not used.
+/// Reads and updates the file, and keeps nothing open in between. A damaged file is set aside with a warning.
+/// One of a newer format is neither used nor changed.
 class RateFile {
  public:
   /// An empty `folder` keeps nothing.
@@ -31,15 +32,15 @@ class RateFile {
   std::vector<Sample> read() const;
   std::vector<Sample> read(std::string_view scene) const;
 
-  /// Of two samples of one scene, mode and size, the larger stays.
-  std::optional<Error> keep(const Sample& sample) const;
+  /// Adds a sample. Of two samples of one scene, mode and size, the larger stays.
+  Result<void> keep(const Sample& sample) const;
 
-  /// An empty `scene` is all of them. Returns how many samples went.
+  /// Removes a scene's samples, or all if `scene` is empty. Returns how many were removed.
   Result<size_t> forget(std::string_view scene) const;
 
  private:
   /// `change` returns whether it has changed anything.
-  std::optional<Error> update(FunctionRef<bool(std::vector<Sample>&)> change) const;
+  Result<void> update(FunctionRef<bool(std::vector<Sample>&)> change) const;
 
   std::string folder_;
   Log log_;

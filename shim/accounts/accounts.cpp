@@ -45,7 +45,7 @@ void Accounts::note_failure(const Site& site, const record::Failure& failure, st
   open.live->failures.count();
   open.record.add_failure(failure, report);
   if (site.track == nullptr || open.record.timeline() == nullptr) return;
-  table.while_still(
+  table.while_locked(
       [&] { open.record.timeline()->add_failure(*site.track, failure.asked_bytes, failure.free_bytes); });
 }
 
@@ -54,7 +54,7 @@ void Accounts::note_spill(uint64_t spilled_bytes, uint64_t moved_bytes) {
   open.live->spilled_bytes.set(spilled_bytes);
   open.live->moved_bytes.set(moved_bytes);
   if (record::Timeline* timeline = open.record.timeline())
-    table.while_still([&] { timeline->add_spill(spilled_bytes, moved_bytes); });
+    table.while_locked([&] { timeline->add_spill(spilled_bytes, moved_bytes); });
 }
 
 Held Accounts::held(CUdevice device) {

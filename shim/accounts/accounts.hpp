@@ -1,4 +1,4 @@
-// Who holds what.
+// The accounts of the process's device memory.
 #pragma once
 
 #include "cuda/nvml.hpp"
@@ -25,20 +25,26 @@ struct Held {
   uint64_t with_pinned() const { return total() + tally.on_host; }
 };
 
-/// What the accounts need from the process.
+/// What the parts need from the process around them. The composition root fills it in, and tests use the
+/// defaults.
 struct Surroundings {
   const StackReaders& stacks;
   const Nvml& nvml;
   bool is_simulated = false;
+  /// Called when there is something to print or record at exit.
   void (*on_news_for_exit)() = [] {};
-  void (*on_failure)() = [] {};  ///< There is news for a crash too: a failure, or a record to note it in.
+  /// Called when there is also something to print or record at a crash: a failure, or a record file.
+  void (*on_failure)() = [] {};
   bool (*is_known_function)(std::string_view) = [](std::string_view) { return true; };
   Sites::OnNewSite on_new_site = [](const Library& /*unused*/) {};
 };
 
+/// Owns everything that is known about who holds which memory. Each member has its own lock, so all are safe
+/// to use from any thread.
 class Accounts {
  public:
-  /// These are made at the first allocation, so a process that makes none leaves no file.
+  /// The record, the sites and the page for `top`. They are made at the first allocation, so a process that
+  /// allocates nothing leaves no file.
   struct Books {
     record::Writer record;
     Sites sites;
@@ -64,15 +70,18 @@ class Accounts {
   /// The site of a driver call on this thread that takes device memory without being a `Request`.
   const Site& site_of(Caller caller, CUdevice device, Kind kind);
 
+  /// Counts a failure at its site, and stores its report in the record.
   void note_failure(const Site& site, const record::Failure& failure, std::string_view report);
 
-  /// One thread at a time.
+  /// Publishes spill's totals. Only one thread may call this at a time.
   void note_spill(uint64_t spilled_bytes, uint64_t moved_bytes);
 
-  /// Asks the driver for the reserves. It needs no context, but a relaxed capture mode.
+  /// What the process holds on the device. It asks the driver for the reserves, which needs no context, but a
+  /// relaxed capture mode.
   Held held(CUdevice device);
 
-  /// Likewise. Nothing on a discrete device, or where the host's figures cannot be read.
+  /// What an integrated device can still take from the host. Empty on a discrete device, or if the host's
+  /// figures cannot be read. Needs a relaxed capture mode.
   std::optional<HostRoom> host_room(CUdevice device) {
     return floor.applies(device) ? floor.room(held(device).with_pinned()) : std::nullopt;
   }

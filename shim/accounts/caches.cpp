@@ -10,7 +10,7 @@
 namespace vramguard {
 namespace {
 
-/// By device, plus one. Zero until PyTorch has said.
+/// For each device, the bytes plus one. Zero until PyTorch has reported any.
 constinit std::array<std::atomic<uint64_t>, kMostDevices> pytorch_in_use{};
 
 std::atomic<uint64_t>& pytorch_in_use_on(CUdevice device) {

@@ -13,12 +13,12 @@ namespace vramguard {
 inline constexpr std::string_view kPyTorchAllocator = "libc10_cuda.so";
 
 struct Caches {
-  uint64_t idle_in_pytorch = 0;  ///< Zero too where PyTorch has not said.
-  uint64_t held_by_jax = 0;      ///< In use or not, which JAX does not say.
+  uint64_t idle_in_pytorch = 0;  ///< Also zero if PyTorch has not reported its use.
+  uint64_t held_by_jax = 0;      ///< In use or idle: JAX does not report which.
   uint64_t held_by_cupy = 0;     ///< Likewise.
 };
 
-/// What PyTorch's tensors take on `device`, as its allocator has just said. It takes no lock.
+/// Stores what PyTorch's tensors take on `device`, as its allocator has just reported. It takes no lock.
 void note_pytorch_in_use(CUdevice device, uint64_t bytes);
 
 /// Whether the site's memory is part of PyTorch's cache.

@@ -9,8 +9,11 @@
 
 namespace vramguard {
 
-/// The executable graphs that have memory nodes. Each has an entry of its footprint's size in the side table,
-/// for each device that it allocates on. Adding, finding and forgetting one never visits the others.
+/// Owns the footprints of the executable graphs that have memory nodes.
+///
+/// Each has an entry of its footprint's size in the side table, for each device that it allocates on. A
+/// survivor is a buffer that a graph allocates and does not free. Adding, finding and forgetting a graph
+/// never visits the others. Safe to use from any thread.
 class Graphs {
  public:
   /// An executable graph, as one device sees it.
@@ -28,22 +31,23 @@ class Graphs {
   void add(CUgraphExec executable, Parts parts);
   void forget(CUgraphExec executable);
 
-  /// After the side table has dropped the context's entries.
+  /// Forgets the context's graphs. Call it after the side table has dropped the context's entries.
   void context_ended(CUcontext context);
 
   /// Null for a graph without memory nodes.
   std::shared_ptr<const Parts> find(CUgraphExec executable);
 
-  /// Gives entries to the buffers that outlive the launch, and drops those that it frees.
+  /// Enters the graph's survivors in the side table, and removes the buffers that it frees.
   void launched(const Graph& graph);
 
-  /// The least that other graphs' survivors take of the reserve, which all graphs otherwise share.
+  /// A lower bound on what other graphs' survivors take of the reserve. The rest of it is shared by all
+  /// graphs.
   uint64_t held_by_others(const Graph& graph) const;
 
-  /// On one device, or on any.
+  /// The largest footprint on `device`, or on any device.
   uint64_t largest_footprint(std::optional<CUdevice> device = std::nullopt);
 
-  /// Until then no device has a graph reserve.
+  /// Whether any graph with memory nodes was ever added. Until then no device has a graph reserve.
   bool ever_had_any() const { return ever_had_any_.load(std::memory_order_relaxed); }
 
  private:

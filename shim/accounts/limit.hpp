@@ -5,8 +5,10 @@
 
 namespace vramguard {
 
-/// `VRAMGUARD_LIMIT`: the most that this process may hold on each device. What asks the driver for reserves
-/// needs a relaxed capture mode, as `Accounts::held` does.
+/// The arithmetic of `VRAMGUARD_LIMIT`, the most that this process may hold on each device.
+///
+/// It owns only the setting; claims are kept in the side table. Every method but `applies` and `bytes` asks
+/// the driver for the reserves, and so needs a relaxed capture mode.
 class Limit {
  public:
   Limit(const Driver& driver, const std::optional<Size>& setting, Accounts& accounts)
@@ -14,10 +16,11 @@ class Limit {
 
   bool applies() const { return setting_.has_value(); }
 
-  /// Never more than the device has.
+  /// The limit in bytes, which is at most the device's total. `UINT64_MAX` if there is none.
   uint64_t bytes(CUdevice device) const;
 
-  /// From the driver's figures. An integrated device's free memory is the host's, with or without a limit.
+  /// Turns the driver's figures into those that the program is shown. An integrated device's free memory is
+  /// the host's, with or without a limit.
   DeviceView apply(DeviceView real, CUdevice device);
 
   /// Sets bytes aside in the side table, so that two threads cannot both take the last of the room.

@@ -16,7 +16,7 @@ void Meters::close(MeterId id) {
   Unsaved unsaved;
   {
     const std::scoped_lock lock(mutex_);
-    if (auto node = meters_.extract(id)) gather(node.mapped(), true, unsaved);
+    if (auto node = meters_.extract(id)) collect_unsaved(node.mapped(), true, unsaved);
   }
   save(unsaved);
 }
@@ -40,7 +40,7 @@ void Meters::step_completed(MeterId id, std::string_view scene, uint64_t particl
     meter.was_captured = meter.was_captured || was_captured;
     if (!meter.was_captured) meter.captured.clear();  // An eager step has a small graph inside.
     if (!was_captured && !gauge.has_borrowed) meter.eager.bytes = gauge.peak;
-    gather(meter, false, unsaved);
+    collect_unsaved(meter, false, unsaved);
   }
   save(unsaved);
 }
@@ -58,15 +58,15 @@ void Meters::graph_was_instantiated(const Footprint& footprint) {
       if (share > 0 && !gauge.has_borrowed)
         meter.graphs.bytes = std::max(meter.graphs.bytes, gauge.live + share);
       for (const auto& step : footprint.steps) meter.captured.erase(step.first);
-      gather(meter, false, unsaved);
+      collect_unsaved(meter, false, unsaved);
     }
   }
   save(unsaved);
 }
 
-// A pile that spreads sets a new peak at every step. The file is written for each 2% of growth, and at the
-// end.
-void Meters::gather(Meter& meter, bool is_final, Unsaved& unsaved) {
+// Material that spreads sets a new peak at every step, so the file is written only for each 2% of growth, and
+// at the end.
+void Meters::collect_unsaved(Meter& meter, bool is_final, Unsaved& unsaved) {
   for (const mpm::Mode mode : {mpm::Mode::graphs, mpm::Mode::eager}) {
     Figure& figure = mode == mpm::Mode::graphs ? meter.graphs : meter.eager;
     if (meter.particles == 0 || figure.bytes <= figure.saved + (is_final ? 0 : figure.saved / 50)) continue;
@@ -77,7 +77,8 @@ void Meters::gather(Meter& meter, bool is_final, Unsaved& unsaved) {
 
 void Meters::save(const Unsaved& unsaved) const {
   for (const auto& [file, sample] : unsaved) {
-    if (const auto error = file.keep(sample)) log_.info("the measured rate is not kept: " + error->message);
+    if (const auto result = file.keep(sample); result.failed())
+      log_.info("the measured rate is not kept: " + result.error().message);
   }
 }
 

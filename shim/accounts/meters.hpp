@@ -18,7 +18,7 @@ class Meters {
  public:
   Meters(SideTable& table, const Log& log) : table_(table), log_(log) {}
 
-  /// Zero if all ids are in use.
+  /// Starts a meter that saves to `file`. Returns zero if all ids are in use.
   MeterId open(mpm::RateFile file);
   void close(MeterId id);
 
@@ -44,7 +44,7 @@ class Meters {
 
   using Unsaved = std::vector<std::pair<mpm::RateFile, mpm::Sample>>;
 
-  static void gather(Meter& meter, bool is_final, Unsaved& unsaved);
+  static void collect_unsaved(Meter& meter, bool is_final, Unsaved& unsaved);
   void save(const Unsaved& unsaved) const;
 
   SideTable& table_;

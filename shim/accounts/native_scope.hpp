@@ -10,31 +10,34 @@
 
 namespace vramguard {
 
-/// Set for good once any native has been stopped. Until then no device work needs a closer look.
+/// Set for good once any native has been stopped. Until then the guard does not inspect device work.
 inline constinit std::atomic<bool> screens_work{false};
 
-/// What the ladder knows of the Warp native that is running on this thread. These books are kept at the
-/// driver, so they hold whatever the version of Warp.
+/// The state of the Warp native (a C function of Warp's) that is running on this thread.
+///
+/// It lives on that thread's stack for one call, and no other thread touches it. It is filled in from the
+/// driver calls that the native makes, and so is right for any version of Warp.
 struct NativeScope {
   /// Who is asking for memory, which decides who may free it.
-  struct Asker {
+  struct Requester {
     bool is_warps_allocator = false;  ///< Otherwise the native called the CUDA runtime itself, as cuBQL does.
     bool is_cache = false;            ///< Warp checks it for null, and keeps it for later calls.
     const char* tag = nullptr;        ///< What the native told that allocator it is for. Scratch has none.
   };
 
+  /// A buffer that the native has allocated.
   struct Taken {
     CUdeviceptr address;
     size_t bytes;
     CUstream stream;
     Place place;
-    Asker asker;
+    Requester requester;
   };
 
   const char* name = nullptr;
   bool can_run_dry = false;
   bool lends_past_default_cap = false;
-  Asker asker;
+  Requester requester;
 
   /// From its first failure on, a native runs dry: it gets addresses with no memory behind them, and its
   /// kernels, copies and fills are dropped. So it returns by its usual path, and frees what it took.
@@ -46,7 +49,8 @@ struct NativeScope {
   const char* why_not_lend = nullptr;
   CUgraphExec instantiated = nullptr;
   Reservation reservation;
-  std::vector<Taken> taken;  ///< And not freed yet.
+  /// What the native has allocated and not yet freed.
+  std::vector<Taken> taken;
   std::optional<Shortfall> shortfall;
 
   void run_dry() {
@@ -54,7 +58,7 @@ struct NativeScope {
     if (is_dry) screens_work.store(true);
   }
 
-  /// Returns whether the native itself took it.
+  /// Removes a buffer from `taken`, and returns whether it was there.
   bool note_freed(CUdeviceptr address) {
     return std::erase_if(taken, [&](const Taken& buffer) { return buffer.address == address; }) > 0;
   }

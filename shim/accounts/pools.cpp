@@ -26,7 +26,7 @@ void Pools::forget(CUmemoryPool pool) {
     const std::scoped_lock lock(mutex_);
     std::erase_if(known_, [&](const Known& one) { return one.pool == pool; });
   }
-  poll_until(std::chrono::seconds(2), [&] { return borrowers_.load() == 0; });
+  poll_until(std::chrono::seconds(2), [&] { return readers_.load() == 0; });
 }
 
 bool Pools::holds_memory_after_trim(CUmemoryPool pool) const {
@@ -97,7 +97,7 @@ void Pools::note_use(CUdevice device, CUmemoryPool pool) {
 }
 
 void Pools::with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemoryPool>)> use) {
-  ++borrowers_;
+  ++readers_;
   std::vector<CUmemoryPool> pools;
   CUmemoryPool standard = nullptr;
   if ((devices_with_pools_.load() & bit(device)) != 0 &&
@@ -111,7 +111,7 @@ void Pools::with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemor
     }
   }
   use(pools);
-  --borrowers_;
+  --readers_;
 }
 
 }  // namespace vramguard

@@ -12,8 +12,11 @@
 
 namespace vramguard {
 
-/// The memory pools that the program has made, looked up or allocated from. No other is ever touched, since
-/// asking the driver for a device's pool creates it.
+/// Keeps the list of the memory pools that the program has made, looked up or allocated from, and owns those
+/// that it has retired.
+///
+/// No other pool is ever touched, since asking the driver for a device's pool creates it. Safe to use from
+/// any thread.
 class Pools {
  public:
   /// What a pool hands out.
@@ -22,8 +25,8 @@ class Pools {
     Place place = Place::device;
     std::optional<CUdevice> device;
     bool is_special = false;  ///< It can be exported, or has a size, a use or a locality domain of its own.
-    std::optional<CUmemLocation> created_at =
-        {};  ///< Only for one that the program made, and so may destroy.
+    /// Set only for a pool that the program made, and so may destroy.
+    std::optional<CUmemLocation> created_at = {};
   };
 
   explicit Pools(const Driver& driver) : driver_(driver) {}
@@ -41,11 +44,11 @@ class Pools {
   void collect_retired();
   bool any_is_retired() const { return retired_count_.load(std::memory_order_relaxed) > 0; }
 
-  /// A pool served device memory. Null is the device's current one.
+  /// Notes that a pool has served device memory. Null is the device's current pool.
   void note_use(CUdevice device, CUmemoryPool pool);
 
-  /// Lends out the pools of a device's own memory. `destroy` waits for the borrower, so the handles stay
-  /// good.
+  /// Calls `use` with the pools of a device's own memory. `destroy` waits for it to return, so the handles
+  /// stay valid.
   void with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemoryPool>)> use);
 
  private:
@@ -65,7 +68,7 @@ class Pools {
   const Driver& driver_;
   std::atomic<uint64_t> devices_with_pools_{0};
   std::atomic<size_t> retired_count_{0};
-  std::atomic<int> borrowers_{0};
+  std::atomic<int> readers_{0};
   std::mutex mutex_;
   std::vector<Known> known_;
   std::set<CUmemoryPool> retired_;  // Also among the known. A thread takes out those that it examines.

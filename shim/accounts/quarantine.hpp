@@ -13,7 +13,8 @@ namespace vramguard {
 
 struct Library;
 
-/// What failed natives left half built, and no work may read until it is built again or freed.
+/// Owns the marks on objects and arrays that a failed native left half built. No work may read a marked
+/// address until it has been built again or freed. Safe to use from any thread.
 class Quarantine {
  public:
   struct Mark {
@@ -31,13 +32,13 @@ class Quarantine {
 
   bool any() const { return any_.load(std::memory_order_relaxed); }
 
-  /// In place of any earlier mark at that address.
+  /// Adds a mark, replacing any earlier one at the same address.
   void add(Mark mark);
   void remove(CUdeviceptr address);
   std::vector<Mark> marks() const;
 
-  /// Kernels also find ids in arrays. What an array was seen to hold is kept until it changes, or the marks
-  /// do: the id of a marked object, or zero.
+  /// Kernels also read object ids from arrays, so arrays are searched. This caches the result, which is the
+  /// id of a marked object or zero, until the array or the marks change.
   std::optional<uint64_t> id_seen_in(CUdeviceptr array) const;
   void note_id_seen_in(CUdeviceptr array, uint64_t id);
   void forget_contents(CUdeviceptr array);

@@ -14,8 +14,6 @@ constexpr size_t kHoldersNamed = 4;
 constexpr size_t kRowsOfLines = 8;
 constexpr size_t kProcessesNamed = 3;
 
-using Shares = std::map<std::string, uint64_t>;
-
 void for_each_holding(const Sites& sites, CUdevice device,
                       FunctionRef<void(const Site&, uint64_t bytes)> visit) {
   sites.for_each([&](const Site& site) {
@@ -23,13 +21,6 @@ void for_each_holding(const Sites& sites, CUdevice device,
     const uint64_t bytes = figures.live_bytes.get();
     if (figures.device == device && figures.place == Place::device && bytes > 0) visit(site, bytes);
   });
-}
-
-std::vector<std::pair<std::string, uint64_t>> largest(const Shares& shares, size_t most) {
-  std::vector<std::pair<std::string, uint64_t>> sorted(shares.begin(), shares.end());
-  std::ranges::stable_sort(sorted, std::greater{}, [](const auto& entry) { return entry.second; });
-  sorted.resize(std::min(sorted.size(), most));
-  return sorted;
 }
 
 std::string headline(const Shortfall& shortfall, const Usage& usage, uint64_t free_bytes) {
@@ -91,7 +82,7 @@ std::string outside_the_table(const Usage& usage) {
 
 std::string describe_holders(const Sites& sites, CUdevice device, const Held& held) {
   const uint64_t idle_cache = measure_caches(sites, device).idle_in_pytorch;
-  Shares shares;
+  std::map<std::string, uint64_t> shares;
   for_each_holding(sites, device, [&](const Site& site, uint64_t bytes) {
     const Kind kind = site.figures->kind;
     if (kind == Kind::graph) return;  // Graphs share one reserve.
@@ -106,7 +97,8 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
 
   std::string text = format_size(held.total());
   uint64_t named = 0;
-  for (const auto& [holder, bytes] : largest(shares, kHoldersNamed)) {
+  const auto holders = largest_first(shares);
+  for (const auto& [holder, bytes] : std::span(holders).first(std::min(holders.size(), kHoldersNamed))) {
     text += formatted("{} {} {}", named == 0 ? ":" : ",", format_size(bytes), holder);
     named += bytes;
   }
@@ -116,17 +108,17 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
 }
 
 std::string describe_shortfall(const Accounts::Books& books, const Settings& settings,
-                               const Shortfall& shortfall, const Circumstances& then) {
+                               const Shortfall& shortfall, const DeviceState& state) {
   // The limit counts only what the process holds, so the rest of the device is then beside the point.
-  const bool concerns_others = !shortfall.injected && !then.is_stopped_by_limit(shortfall.bytes);
+  const bool concerns_others = !shortfall.injected && !state.is_stopped_by_limit(shortfall.bytes);
   return formatted(
-      "{}\n  This process held {}.{}{}\n  {}{}", headline(shortfall, then.usage, then.free_bytes),
-      describe_holders(books.sites, shortfall.device, then.usage.held),
-      largest_lines(books.sites, shortfall.device), concerns_others ? outside_the_table(then.usage) : "",
-      describe_way_out(shortfall, then,
+      "{}\n  This process held {}.{}{}\n  {}{}", headline(shortfall, state.usage, state.free_bytes),
+      describe_holders(books.sites, shortfall.device, state.usage.held),
+      largest_lines(books.sites, shortfall.device), concerns_others ? outside_the_table(state.usage) : "",
+      describe_way_out(shortfall, state,
                        shortfall.is_for_graph() ? "do the work without a graph" : "ask for less"),
       shortfall.injected ? ""
-                         : "\n  " + describe_next_command(shortfall, then, settings, books.record.path()));
+                         : "\n  " + describe_next_command(shortfall, state, settings, books.record.path()));
 }
 
 }  // namespace vramguard

@@ -8,7 +8,7 @@ namespace vramguard {
 
 /// A request that could not be met.
 struct Shortfall {
-  uint64_t bytes = 0;  ///< In a native, with what it held at the time.
+  uint64_t bytes = 0;  ///< In a native, including what it had already taken.
   CUdevice device = 0;
   CUcontext context = nullptr;
   const Site* site = nullptr;
@@ -19,12 +19,12 @@ struct Shortfall {
   std::string why_no_spill;
   uint64_t request_bytes = bytes;  ///< Of the one request that failed, whatever is added to `bytes` later.
 
-  /// `bytes` is then the graph's footprint.
+  /// Whether a graph was refused. `bytes` is then its footprint.
   bool is_for_graph() const { return site != nullptr && site->figures->kind == Kind::graph; }
 };
 
-/// The device at the moment of a shortfall.
-struct Circumstances {
+/// A device's memory at the moment of a shortfall.
+struct DeviceState {
   Usage usage;
   uint64_t free_bytes = 0;  ///< With what pools and graphs can hand back.
   uint64_t idle_bytes = 0;  ///< The part of that which pools and graphs hold.
@@ -43,14 +43,14 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
 /// Says how much to free, and why where that is more than the two figures show, and how to empty a
 /// framework's cache. `besides` is what the user can do other than find memory, such as "ask for less". Empty
 /// for a call that is to be made again as it was.
-std::string describe_way_out(const Shortfall& shortfall, const Circumstances& then, std::string_view besides);
+std::string describe_way_out(const Shortfall& shortfall, const DeviceState& state, std::string_view besides);
 
 /// The command to try next. `record` is the path of the process's record, or empty.
-std::string describe_next_command(const Shortfall& shortfall, const Circumstances& then,
+std::string describe_next_command(const Shortfall& shortfall, const DeviceState& state,
                                   const Settings& settings, const std::string& record);
 
 /// The whole report.
 std::string describe_shortfall(const Accounts::Books& books, const Settings& settings,
-                               const Shortfall& shortfall, const Circumstances& then);
+                               const Shortfall& shortfall, const DeviceState& state);
 
 }  // namespace vramguard

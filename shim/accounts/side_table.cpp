@@ -73,7 +73,7 @@ void SideTable::set_graph_scratch(const Allocation& largest) {
   count_in_graph_reserve(largest, 1);
 }
 
-// `allocation` has been counted. An entry in its way was freed behind our back.
+// `allocation` has been counted. An old entry at its address was freed by a call that no hook saw.
 void SideTable::put(Entries& entries, const Allocation& allocation) noexcept {
   try {
     const auto [entry, is_new] = entries.try_emplace(allocation.address, allocation);
@@ -90,16 +90,16 @@ std::optional<Allocation> SideTable::take(Entries& entries, CUdeviceptr key) {
   return node.mapped();
 }
 
-void SideTable::publish_to(Tallies& shown, record::Timeline* timeline) {
+void SideTable::publish_to(Tallies& published, record::Timeline* timeline) {
   const std::scoped_lock lock(mutex_);
-  shown = *tallies_;
-  tallies_ = &shown;
+  published = *tallies_;
+  tallies_ = &published;
   timeline_ = timeline;
 }
 
-void SideTable::while_still(FunctionRef<void()> look) const {
+void SideTable::while_locked(FunctionRef<void()> action) const {
   const std::scoped_lock lock(mutex_);
-  look();
+  action();
 }
 
 void SideTable::insert(const Allocation& allocation, uint64_t claimed) noexcept {
@@ -107,7 +107,7 @@ void SideTable::insert(const Allocation& allocation, uint64_t claimed) noexcept 
   tally_of(allocation.device).claimed -= claimed;
   Allocation& slot = newest_[slot_of(allocation.address)];
   if (slot.address == allocation.address) {
-    count(slot, -1);  // It was freed behind our back.
+    count(slot, -1);  // It was freed by a call that no hook saw.
   } else if (slot.address != 0) {
     put(older_, slot);
   }
@@ -126,11 +126,11 @@ std::optional<Allocation> SideTable::remove(CUdeviceptr address) {
 
 std::optional<Allocation> SideTable::find(CUdeviceptr address) const {
   const std::scoped_lock lock(mutex_);
-  const auto holds = [&](const Allocation& allocation) { return allocation.holds(address); };
-  if (const Allocation& slot = newest_[slot_of(address)]; holds(slot)) return slot;
+  const auto contains = [&](const Allocation& allocation) { return allocation.contains(address); };
+  if (const Allocation& slot = newest_[slot_of(address)]; contains(slot)) return slot;
   const auto after = older_.upper_bound(address);
-  if (after != older_.begin() && holds(std::prev(after)->second)) return std::prev(after)->second;
-  const auto* slot = std::ranges::find_if(newest_, holds);
+  if (after != older_.begin() && contains(std::prev(after)->second)) return std::prev(after)->second;
+  const auto* slot = std::ranges::find_if(newest_, contains);
   return slot != newest_.end() ? std::optional(*slot) : std::nullopt;
 }
 

@@ -34,25 +34,28 @@ struct Allocation {
   CUdevice device = 0;
   Kind kind = Kind::plain;
   Place place = Place::device;
-  bool is_view =
-      false;  ///< Its bytes are counted elsewhere: a VMM mapping's by its handle, a graph's by the graph.
+  /// Its bytes are counted elsewhere: a VMM mapping's by its handle, and a graph's buffer's by the graph.
+  bool is_view = false;
   MeterId meter = 0;
   bool is_movable = false;  ///< It lies in extents of spill, which have entries of their own.
 
-  bool holds(CUdeviceptr inside) const { return inside - address < bytes; }
+  bool contains(CUdeviceptr inside) const { return inside - address < bytes; }
 };
 
-/// Safe to use from any thread. It never calls the driver. It keeps each site's live figures, and the
-/// timeline.
+/// Owns one entry for each live allocation, and the totals that follow from them.
+///
+/// One lock guards the entries, each device's tally, each site's live figures and the timeline, so these
+/// always agree. It never calls the driver. Safe to use from any thread.
 class SideTable {
  public:
-  /// From now on the tallies are kept in `shown`. Sites that have a track need their timeline.
-  void publish_to(Tallies& shown, record::Timeline* timeline);
+  /// From now on the tallies are kept in `published`. Sites that have a track need their timeline.
+  void publish_to(Tallies& published, record::Timeline* timeline);
 
-  /// No allocation comes or goes during `look`, which must not call the table.
-  void while_still(FunctionRef<void()> look) const;
+  /// Runs `action` while no allocation can come or go. It must not call the table.
+  void while_locked(FunctionRef<void()> action) const;
 
-  /// `claimed` ends in the same step. With no host memory left, the allocation goes unrecorded.
+  /// Adds an entry, and in the same step ends its claim of `claimed` bytes. If the host has no memory left,
+  /// the allocation goes unrecorded.
   void insert(const Allocation& allocation, uint64_t claimed = 0) noexcept;
 
   /// Removes and returns the allocation that starts at `address`.
@@ -65,15 +68,16 @@ class SideTable {
   void insert_handle(const Allocation& allocation, uint64_t claimed = 0) noexcept;
   std::optional<Allocation> remove_handle(uint64_t handle);
 
-  /// What it held counts as never freed.
+  /// Removes the entries of a context that has ended, and counts them as never freed.
   void remove_context(CUcontext context);
 
-  /// Graphs share one reserve, so their footprints do not add up. The tally and the timeline have the buffers
-  /// that outlive a launch, and the largest that any graph of the device needs besides, which this sets.
+  /// Graphs share one reserve, so their footprints do not add up. The tally and the timeline count the
+  /// buffers that outlive a launch, plus the largest scratch that any graph of the device needs, which this
+  /// sets.
   void set_graph_scratch(const Allocation& largest);
 
-  /// Sets bytes aside for an allocation on its way, unless that takes the outright and the claimed past
-  /// `most`.
+  /// Sets bytes aside for an allocation that is about to be made. Returns false if the device's outright and
+  /// claimed bytes would then exceed `most`.
   bool claim(CUdevice device, uint64_t bytes, uint64_t most);
   void unclaim(CUdevice device, uint64_t bytes);
 
@@ -81,10 +85,10 @@ class SideTable {
 
   Gauge gauge(MeterId meter) const;
 
-  /// Fails while any allocation still carries the id.
+  /// Zeroes a meter's gauge. Returns false, and does nothing, while any allocation still carries its id.
   bool reset_gauge(MeterId meter);
 
-  /// On all devices, without the footprints of graphs.
+  /// The live bytes on all devices, without the footprints of graphs.
   uint64_t device_bytes() const;
 
  private:

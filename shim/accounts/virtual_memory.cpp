@@ -2,7 +2,8 @@
 
 namespace vramguard {
 
-/// Its entry goes by its own address, since the driver may reuse the handle before this is gone.
+/// Its entry in the side table is keyed by this object's address, since the driver may reuse the handle
+/// before this is gone.
 struct VirtualMemory::Memory {
   Memory(SideTable& table, const Allocation& allocation, uint64_t claimed) : table(table), entry(allocation) {
     entry.address = reinterpret_cast<uintptr_t>(this);
@@ -22,7 +23,7 @@ void VirtualMemory::created(const Allocation& allocation, uint64_t claimed) {
   references_.emplace(allocation.address, std::move(memory));
 }
 
-void VirtualMemory::show(CUdeviceptr address, const Mapping& mapping) {
+void VirtualMemory::insert_view(CUdeviceptr address, const Mapping& mapping) {
   Allocation view = mapping.memory->entry;
   view.address = address;
   view.bytes = mapping.bytes;
@@ -33,7 +34,7 @@ void VirtualMemory::show(CUdeviceptr address, const Mapping& mapping) {
 void VirtualMemory::mapped(CUdeviceptr address, size_t bytes, CUmemGenericAllocationHandle handle) {
   const std::scoped_lock lock(mutex_);
   const auto reference = references_.find(handle);
-  if (reference != references_.end()) show(address, mappings_[address] = {reference->second, bytes});
+  if (reference != references_.end()) insert_view(address, mappings_[address] = {reference->second, bytes});
 }
 
 void VirtualMemory::retained(CUmemGenericAllocationHandle handle, CUdeviceptr inside) {
@@ -55,19 +56,19 @@ CUresult VirtualMemory::release(CUmemGenericAllocationHandle handle, Forward for
 }
 
 CUresult VirtualMemory::unmap(CUdeviceptr address, size_t bytes, Forward forward) {
-  std::map<CUdeviceptr, Mapping> going;
+  std::map<CUdeviceptr, Mapping> unmapped;
   std::unique_lock lock(mutex_);
   for (auto next = mappings_.lower_bound(address);
        next != mappings_.end() && next->first - address < bytes;) {
     table_.remove(next->first);
-    going.insert(mappings_.extract(next++));
+    unmapped.insert(mappings_.extract(next++));
   }
   lock.unlock();
   const CUresult status = forward();
   if (status == CUDA_SUCCESS) return status;
   lock.lock();
-  for (const auto& [start, mapping] : going) show(start, mapping);
-  mappings_.merge(going);
+  for (const auto& [start, mapping] : unmapped) insert_view(start, mapping);
+  mappings_.merge(unmapped);
   return status;
 }
 

@@ -17,7 +17,8 @@ class VirtualMemory {
   void mapped(CUdeviceptr address, size_t bytes, CUmemGenericAllocationHandle handle);
   void retained(CUmemGenericAllocationHandle handle, CUdeviceptr inside);
 
-  // These forget first: once the driver has a handle or a range back, another thread may be given it.
+  // These update the table before they call the driver: once the driver has a handle or a range back, another
+  // thread may be given it.
   CUresult release(CUmemGenericAllocationHandle handle, Forward forward);
   CUresult unmap(CUdeviceptr address, size_t bytes, Forward forward);
 
@@ -28,7 +29,7 @@ class VirtualMemory {
     size_t bytes;
   };
 
-  void show(CUdeviceptr address, const Mapping& mapping);
+  void insert_view(CUdeviceptr address, const Mapping& mapping);
 
   SideTable& table_;
   std::mutex mutex_;

@@ -5,7 +5,7 @@
 
 #include "common/real_dlsym.hpp"
 #include "record/record_file.hpp"
-#include "shim/api/door.hpp"
+#include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/process/thread_state.hpp"
@@ -23,9 +23,7 @@ uint64_t loan_bytes() {
 }
 
 int64_t stat(std::string_view name) {
-  const auto read = [](auto figure) {
-    return known_driver_library() != nullptr ? static_cast<int64_t>(figure()) : 0;
-  };
+  const auto read = [](auto figure) { return is_driver_known() ? static_cast<int64_t>(figure()) : 0; };
   if (name == "device_bytes") return read([] { return core().accounts.table.device_bytes(); });
   if (name == "loan_bytes") return read(loan_bytes);
   if (name == "graph_footprint") return read([] { return core().accounts.graphs.largest_footprint(); });
@@ -57,16 +55,12 @@ bool absorb_in_shared_runtime(const Library& library) {
   return is_stale;
 }
 
-Accounts::Books* open_books() {
-  return core_if_made() != nullptr ? core().accounts.books_if_open() : nullptr;
-}
-
 int snapshot(const char* path) {
   if (path == nullptr) return EINVAL;
-  Accounts::Books* books = open_books();
+  Accounts::Books* books = books_if_open();
   if (books == nullptr) return ENODATA;
-  const auto while_still = [](FunctionRef<void()> look) { core().accounts.table.while_still(look); };
-  return record::save_file(path, books->record.snapshot(while_still));
+  const auto while_locked = [](FunctionRef<void()> look) { core().accounts.table.while_locked(look); };
+  return record::save_file(path, books->record.snapshot(while_locked));
 }
 
 int absorb() {
@@ -96,7 +90,7 @@ int vramguard_last_error_bytes(uint64_t* needed_bytes, uint64_t* free_bytes) {
 }
 
 int vramguard_fail_at(const char* when) {
-  return or_else(-1, [&] {
+  return catch_or(-1, [&] {
     const auto at = when == nullptr || *when == '\0' ? Result<FailAt>(FailAt{}) : parse_fail_at(when);
     if (!at || find_driver_library() == nullptr) return -1;
     core().faults.arm(*at);
@@ -105,27 +99,27 @@ int vramguard_fail_at(const char* when) {
 }
 
 int64_t vramguard_stat(const char* name) {
-  return or_else(-1, [&] { return name != nullptr ? stat(name) : -1; });
+  return catch_or(-1, [&] { return name != nullptr ? stat(name) : -1; });
 }
 
 void vramguard_log(int is_warning, const char* text) {
-  or_else(0, [&] {
+  catch_or(0, [&] {
     if (text != nullptr) config().log.write(is_warning != 0 ? LogLevel::warn : LogLevel::info, text);
     return 0;
   });
 }
 
-int vramguard_absorb_stale_error() { return or_else(0, absorb); }
+int vramguard_absorb_stale_error() { return catch_or(0, absorb); }
 
 int vramguard_snapshot(const char* path) {
-  const int cause = or_else(ENOMEM, [&] { return snapshot(path); });
+  const int cause = catch_or(ENOMEM, [&] { return snapshot(path); });
   if (cause != 0) errno = cause;
   return cause != 0 ? -1 : 0;
 }
 
 size_t vramguard_last_report(char* text, size_t size) {
-  return or_else(0, [&] {
-    Accounts::Books* books = open_books();
+  return catch_or(0, [&] {
+    Accounts::Books* books = books_if_open();
     const auto failure = books != nullptr ? books->record.latest_failure() : std::nullopt;
     const std::string_view report = failure ? failure->text() : "";
     if (text != nullptr && size > 0) text[report.copy(text, size - 1)] = '\0';

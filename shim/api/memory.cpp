@@ -3,7 +3,7 @@
 
 #include "common/real_dlsym.hpp"
 #include "cuda/scopes.hpp"
-#include "shim/api/door.hpp"
+#include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 
@@ -22,7 +22,7 @@ bool is_preloaded() {
 
 /// Runs `body` in a context of the device, if it has one.
 int64_t on_device(int device, FunctionRef<int64_t(Core&)> body) {
-  return or_else(-1, [&]() -> int64_t {
+  return catch_or(-1, [&]() -> int64_t {
     const DriverLibrary* library = find_driver_library();
     if (library == nullptr || device < 0 || device >= library->driver.device_count()) return -1;
     const RelaxedCapture relaxed(library->driver);
@@ -59,7 +59,7 @@ vramguard_usage_t measure(Core& core, CUdevice device) {
 int vramguard_usage(int device, vramguard_usage_t* usage, size_t size) {
   if (usage == nullptr) return -1;
   return static_cast<int>(on_device(device, [&](Core& core) {
-    give_struct(measure(core, device), usage, size);
+    copy_struct_out(measure(core, device), usage, size);
     return 0;
   }));
 }

@@ -1,7 +1,7 @@
 // The C API: meters.
 #include <unistd.h>
 
-#include "shim/api/door.hpp"
+#include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/process/thread_state.hpp"
@@ -13,7 +13,7 @@ namespace {
 bool is_id(int meter) { return meter > 0 && meter <= UINT8_MAX; }
 
 void with_accounts(int meter, FunctionRef<void(Accounts&, MeterId)> use) {
-  or_else(0, [&] {
+  catch_or(0, [&] {
     if (is_id(meter) && core_if_made() != nullptr) use(core().accounts, static_cast<MeterId>(meter));
     return 0;
   });
@@ -22,7 +22,7 @@ void with_accounts(int meter, FunctionRef<void(Accounts&, MeterId)> use) {
 }  // namespace
 
 int vramguard_meter_open() {
-  return or_else(0, [] {
+  return catch_or(0, [] {
     const Settings settings = load_settings(environ).settings;
     if (!settings.memory_check || find_driver_library() == nullptr) return 0;
     return int{core().accounts.meters.open({settings.cache_folder, config().log})};

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "planner/mpm/rate_file.hpp"
-#include "shim/api/door.hpp"
+#include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 
 using namespace vramguard;
@@ -23,7 +23,8 @@ Result<vramguard_plan_t> answer(const vramguard_scene_t& asked) {
                          !has(VRAMGUARD_SCENE_EAGER), has(VRAMGUARD_SCENE_TOTAL)};
   if (asked.free_bytes < -1)
     return Error{"free bytes must be 0 or more, not " + std::to_string(asked.free_bytes)};
-  if (auto error = asked.name != nullptr ? mpm::check_scene_name(asked.name) : std::nullopt) return *error;
+  const auto named = asked.name != nullptr ? mpm::check_scene_name(asked.name) : Result<void>();
+  if (named.failed()) return named.error();
 
   const Log& log = config().log;
   const Settings settings =
@@ -66,13 +67,13 @@ Result<vramguard_plan_t> answer(const vramguard_scene_t& asked) {
 int vramguard_plan(const vramguard_scene_t* scene, size_t scene_size, vramguard_plan_t* plan,
                    size_t plan_size) {
   if (scene == nullptr || plan == nullptr) return -1;
-  return or_else(-1, [&] {
+  return catch_or(-1, [&] {
     vramguard_scene_t asked{};
     std::memcpy(&asked, scene, std::min(scene_size, sizeof asked));
     const auto result = answer(asked);
     vramguard_plan_t whole = result ? *result : vramguard_plan_t{.mode = VRAMGUARD_REFUSED};
     if (!result) write_text(whole.message, result.error().message);
-    give_struct(whole, plan, plan_size);
+    copy_struct_out(whole, plan, plan_size);
     return result ? 0 : -1;
   });
 }

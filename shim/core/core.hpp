@@ -53,4 +53,9 @@ Core& core();
 /// Null until this process has called `core`.
 Core* core_if_made();
 
+/// Null until this process has allocated. It takes no lock.
+inline Accounts::Books* books_if_open() {
+  return core_if_made() != nullptr ? core().accounts.books_if_open() : nullptr;
+}
+
 }  // namespace vramguard

@@ -53,31 +53,31 @@ void FailureReporter::note_injection(CUdevice device, CUstream stream) {
   accounts_.surroundings.on_failure();  // Even if a loan absorbs the failure, a crash must be recorded.
 }
 
-Circumstances FailureReporter::keep_report(const Shortfall& shortfall) {
+DeviceState FailureReporter::keep_report(const Shortfall& shortfall) {
   const RelaxedCapture relaxed(driver_);
   const InContext current(driver_, shortfall.context);
   FreeMemory memory = shortfall.injected ? FreeMemory{} : reclaimer_.free_memory(shortfall.device);
   // Admission has trimmed the pools. What is still idle there is gaps, which no graph can use.
   if (shortfall.is_for_graph() && config_.settings.memory_check) memory.idle_in_pools = 0;
-  Circumstances then{measure_usage(driver_, accounts_, limit_, shortfall.device, !shortfall.injected),
-                     memory.usable(), memory.idle_in_pools + memory.idle_in_graphs,
-                     measure_caches(accounts_.books().sites, shortfall.device)};
+  DeviceState state{measure_usage(driver_, accounts_, limit_, shortfall.device, !shortfall.injected),
+                    memory.usable(), memory.idle_in_pools + memory.idle_in_graphs,
+                    measure_caches(accounts_.books().sites, shortfall.device)};
   accounts_.note_failure(*shortfall.site,
                          {.request = faults_.requests(),
                           .site = shortfall.site->figures->id,
                           .asked_bytes = shortfall.bytes,
-                          .free_bytes = then.free_bytes,
+                          .free_bytes = state.free_bytes,
                           .device = shortfall.device},
-                         describe_shortfall(accounts_.books(), config_.settings, shortfall, then));
+                         describe_shortfall(accounts_.books(), config_.settings, shortfall, state));
   accounts_.surroundings.on_failure();
   // The program may handle this failure, but it cannot know of the floor, and an engine's error would not
   // name it.
-  if (shortfall.at_floor && then.usage.host && !has_warned_of_floor_.exchange(true)) {
+  if (shortfall.at_floor && state.usage.host && !has_warned_of_floor_.exchange(true)) {
     config_.log.warn("refused " + format_size(shortfall.bytes) +
                      " on cuda:" + std::to_string(shortfall.device) + ", whose memory is the host's own. " +
-                     then.usage.host->describe(then.usage.limited.total));
+                     state.usage.host->describe(state.usage.limited.total));
   }
-  return then;
+  return state;
 }
 
 void FailureReporter::note_if_context_lost(CUresult status) const {

@@ -33,7 +33,7 @@ class FailureReporter {
                  bool injected = false);
 
   /// Measures the device, and makes this the process's latest report. Returns what it measured.
-  Circumstances keep_report(const Shortfall& shortfall);
+  DeviceState keep_report(const Shortfall& shortfall);
 
   /// Counts a failure that `VRAMGUARD_FAIL_AT` is about to inject, and remembers its context.
   void note_injection(CUdevice device, CUstream stream);

@@ -8,10 +8,10 @@
 
 namespace vramguard {
 
-/// Numbers the program's requests, and picks the ones that `VRAMGUARD_FAIL_AT` fails.
+/// Numbers the program's requests, and picks the ones that `VRAMGUARD_FAIL_AT` fails. It takes no lock.
 class FaultInjector {
  public:
-  /// `at` counts from the next request.
+  /// Replaces the failures that are to come. `at.request` counts from the next request.
   void arm(const FailAt& at) {
     const uint64_t now = requests_.load();
     const bool never = at.request == 0 || at.request > kNever - now;
@@ -27,7 +27,8 @@ class FaultInjector {
   /// Counts one request, and returns its number.
   uint64_t count() { return requests_.fetch_add(1, std::memory_order_relaxed) + 1; }
 
-  /// Whether that request finds the device full. Ask once.
+  /// Whether that request is to find the device full. Ask only once for each request, since this advances the
+  /// state.
   bool fails(uint64_t number, uint64_t site) {
     if (site_.load() == site && pass_site(site)) {
       if (stays_full_.load() && site_.load() == 0) first_.store(number);
@@ -45,7 +46,7 @@ class FaultInjector {
     return true;
   }
 
-  /// Whether every request from now on fails, in which case our own find the device full as well.
+  /// Whether every request from now on fails. The shim's own reservations then fail too.
   bool device_stays_full() const { return requests_.load() + 1 >= first_.load() && last_.load() == kNever; }
 
   uint64_t requests() const { return requests_.load(); }

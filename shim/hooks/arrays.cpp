@@ -1,5 +1,4 @@
 #include "planner/array_size.hpp"
-#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
 
 namespace vramguard::hooks {

@@ -1,4 +1,3 @@
-#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
 
 namespace vramguard::hooks {
@@ -23,10 +22,6 @@ CUresult end_context(CUcontext context, Forward forward, FunctionRef<bool()> is_
 
 }  // namespace
 
-CUresult CreateContext::create(const HookCall& call, CUcontext* context, Forward forward) {
-  return Retry::handle(call, [&] { return core().spill->create_context(context, forward); });
-}
-
 CUresult DestroyContext::handle(const HookCall& /*call*/, PFN_cuCtxDestroy_v4000 real, CUcontext context) {
   return end_context(context, [&] { return real(context); }, [] { return true; });
 }
@@ -46,7 +41,8 @@ CUresult GreenContext::handle(const HookCall& /*call*/, PFN_cuGreenCtxCreate_v12
   return status;
 }
 
-// It also releases the primary context, which may then end. A reference of our own parts the two endings.
+// It also releases the primary context, which may then end. Retaining the primary context here makes the two
+// end one after the other.
 CUresult GreenContext::handle(const HookCall& call, PFN_cuGreenCtxDestroy_v12040 real, CUgreenCtx green) {
   const Driver& driver = core().driver;
   CUcontext context = nullptr;

@@ -11,8 +11,8 @@ namespace vramguard {
 /// A library's own function behind each hook, or null.
 using HookedFunctions = std::array<void*, kHookCount>;
 
-/// The driver that the program loaded, and all else that needs the loader. An allocation must not wait for
-/// that.
+/// The driver that the program loaded, and everything else that needs the dynamic loader. It is all looked up
+/// at once and never changes, so that an allocation never waits for the loader.
 struct DriverLibrary {
   explicit DriverLibrary(void* handle);
 
@@ -29,7 +29,7 @@ const DriverLibrary* find_driver_library() noexcept;
 /// The driver, if a hook or a lookup has already found it.
 const DriverLibrary* known_driver_library() noexcept;
 
-/// Null while NVML is not loaded. It may be, without the driver.
+/// NVML's hooked functions, or null while it is not loaded. A program may load NVML without the driver.
 const HookedFunctions* find_nvml_functions() noexcept;
 
 }  // namespace vramguard

@@ -1,4 +1,4 @@
-/* The exported driver functions. Each jumps to its door in doors.cpp, which so sees the caller's own return
+/* The exported driver functions. Each jumps to its entry point in entry_points.cpp, which so sees the caller's own return
    address. Assembly needs no parameter lists, and is not renamed by cuda.h's macros. */
 #include "shim/loader/asm.h"
 
@@ -11,7 +11,7 @@
     .text
     .globl vramguard_exports_begin, vramguard_exports_end
 vramguard_exports_begin:
-#define HOOK(symbol, type, handler) BEGIN_FUNCTION(symbol); JUMP_THROUGH(vramguard_door_##symbol); END_FUNCTION(symbol);
+#define HOOK(symbol, type, handler) BEGIN_FUNCTION(symbol); JUMP_THROUGH(vramguard_entry_##symbol); END_FUNCTION(symbol);
 #include "shim/hooks/hooks.def"
 vramguard_exports_end:
 

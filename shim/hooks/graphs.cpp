@@ -1,11 +1,6 @@
-#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
 
 namespace vramguard::hooks {
-
-CUresult Instantiate::instantiate(const HookCall& call, Forward forward) {
-  return Retry::handle(call, [&] { return core().submit(forward); });
-}
 
 void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph graph) {
   core().graph_admission.note_instantiated(call.caller, executable, graph);
@@ -42,16 +37,16 @@ CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantia
 
 CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real, CUgraphExec executable,
                              CUstream stream) {
-  return core().graph_admission.admit({call.symbol, call.caller}, executable, call.name_of(stream),
-                                      GraphAdmission::Use::upload, [&] { return real(executable, stream); });
+  return core().graph_admission.admit(call, executable, call.name_of(stream), GraphAdmission::Use::upload,
+                                      [&] { return real(executable, stream); });
 }
 
 CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real, CUgraphExec executable,
                              CUstream stream) {
   if (const auto& spill = core().spill) spill->before_graph(executable, call.name_of(stream));
   const auto launch = [&] { return real(executable, stream); };
-  return core().graph_admission.admit({call.symbol, call.caller}, executable, call.name_of(stream),
-                                      GraphAdmission::Use::launch, [&] { return core().submit(launch); });
+  return core().graph_admission.admit(call, executable, call.name_of(stream), GraphAdmission::Use::launch,
+                                      [&] { return core().submit(launch); });
 }
 
 CUresult DestroyGraph::handle(const HookCall& /*call*/, PFN_cuGraphExecDestroy_v10000 real,

@@ -3,13 +3,11 @@
 
 #include <nvml.h>
 
-#include "common/function_ref.hpp"
+#include "shim/core/core.hpp"
 #include "shim/hooks/function_types.hpp"
 #include "shim/hooks/hook_call.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/unknown_functions.hpp"
-#include "shim/process/config.hpp"
-#include "shim/process/thread_state.hpp"
 #include "shim/spill/arguments.hpp"
 #include "shim/warp/screen.hpp"
 
@@ -163,9 +161,10 @@ struct Synchronize {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
     if (this_thread.absorbing) return CUDA_SUCCESS;
-    return config().settings.spill ? then_tend(real(args...)) : real(args...);
+    const CUresult status = real(args...);
+    if (status == CUDA_SUCCESS && config().settings.spill) core().spill->after_synchronize();
+    return status;
   }
-  static CUresult then_tend(CUresult status);
 };
 
 struct DestroyContext {
@@ -195,20 +194,19 @@ struct Retry {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& call, Real real, Args... args) {
     const CUresult status = real(args...);
-    return status == CUDA_ERROR_OUT_OF_MEMORY ? again(call, [&] { return real(args...); }) : status;
+    return status == kOutOfMemory ? core().ladder.retry(call, [&] { return real(args...); }) : status;
   }
-  static CUresult again(const HookCall& call, Forward forward);
 };
 
 struct Instantiate {
   template <class Real, class... Rest>
   static CUresult handle(const HookCall& call, Real real, CUgraphExec* executable, CUgraph graph,
                          Rest... rest) {
-    const CUresult status = instantiate(call, [&] { return real(executable, graph, rest...); });
+    const auto instantiate = [&] { return real(executable, graph, rest...); };
+    const CUresult status = Retry::handle(call, [&] { return core().submit(instantiate); });
     if (status == CUDA_SUCCESS) note(call, *executable, graph);
     return status;
   }
-  static CUresult instantiate(const HookCall& call, Forward forward);
   static void note(const HookCall& call, CUgraphExec executable, CUgraph graph);
 };
 
@@ -238,10 +236,13 @@ struct Launch {
     if (const auto answer = warp::screen([&] { return warp::Work{.kernel = kernel_call(args...)}; }))
       return *answer;
     if (!config().settings.spill) return Retry::handle(call, real, args...);
-    return placed(call, kernel_call(args...), [&] { return real(args...); });
+    return launch_through_spill(call, kernel_call(args...), [&] { return real(args...); });
   }
 
-  static CUresult placed(const HookCall& call, const spill::KernelCall& kernel, Forward forward);
+  static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel, Forward forward) {
+    kernel.stream = call.name_of(kernel.stream);
+    return Retry::handle(call, [&] { return core().spill->launch(kernel, forward); });
+  }
 
   static spill::KernelCall kernel_call(CUfunction function, uint64_t x, uint64_t y, uint64_t z,
                                        unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,

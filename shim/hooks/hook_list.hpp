@@ -19,7 +19,7 @@ inline constexpr std::array kHookNames{
 };
 inline constexpr size_t kHookCount = kHookNames.size();
 
-/// By exact name: other libraries' names start with `cu` too.
+/// Whether the shim hooks exactly this name. Other libraries' names start with `cu` too.
 bool is_hooked(std::string_view symbol);
 
 bool is_our_export(const void* address);

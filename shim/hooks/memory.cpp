@@ -1,6 +1,5 @@
 // Linear memory. Null outputs and zero sizes go straight to the driver, so that its own answers to them are
 // kept.
-#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
 
 namespace vramguard::hooks {
@@ -114,10 +113,6 @@ CUresult Pin::handle(const HookCall& call, PFN_cuMemHostRegister_v6050 real, voi
 
 CUresult Unpin::handle(const HookCall& /*call*/, PFN_cuMemFreeHost_v2000 real, void* memory) {
   return core().ladder.free(reinterpret_cast<CUdeviceptr>(memory), nullptr, [&] { return real(memory); });
-}
-
-CUresult Retry::again(const HookCall& call, Forward forward) {
-  return core().ladder.retry({call.symbol, call.caller}, forward);
 }
 
 }  // namespace vramguard::hooks

@@ -1,7 +1,6 @@
 // Makes a movable allocation answer as one of the driver's own would, wherever its pages are.
 #include <cstring>
 
-#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
 
 namespace vramguard::hooks {
@@ -49,13 +48,8 @@ CUresult describe(const spill::Block& block, CUdeviceptr address, CUpointer_attr
   }
 }
 
-/// The driver knows the rest, and how wide each answer is. The range must be mapped while it looks.
-template <class Real>
-CUresult ask(Real real) {
-  return core().spill->submit(real);
-}
-
-/// The driver has answered for the pages, which may be the host's.
+/// Corrects an answer of the driver's, which describes the pages behind the address. Those may be in host
+/// memory.
 void correct(CUdeviceptr address, CUpointer_attribute which, void* value,
              const std::optional<spill::Block>& block) {
   if (block && which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) give(value, block->syncs_memops);
@@ -83,7 +77,8 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttri
   if (!block && core().spill->holds(address)) return CUDA_ERROR_INVALID_VALUE;
   CUresult status = block ? describe(*block, address, which, value, false) : CUDA_ERROR_NOT_SUPPORTED;
   if (status != CUDA_ERROR_NOT_SUPPORTED) return status;
-  status = ask([&] { return real(value, which, address); });
+  // The driver knows the other attributes, and how wide each is. The range must stay mapped while it looks.
+  status = submit_through_spill([&] { return real(value, which, address); });
   if (status == CUDA_SUCCESS) correct(address, which, value, block);
   return status;
 }
@@ -94,7 +89,7 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttri
   const auto block = core().spill->block_at(address);
   // A gap between our allocations gets the answers for an address that the driver has never heard of.
   const CUdeviceptr asked = !block && core().spill->holds(address) ? 1 : address;
-  const CUresult status = ask([&] { return real(count, which, values, asked); });
+  const CUresult status = submit_through_spill([&] { return real(count, which, values, asked); });
   for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
     if (block) describe(*block, address, which[i], values[i], true);
     correct(address, which[i], values[i], block);

@@ -1,4 +1,3 @@
-#include "shim/core/core.hpp"
 #include "shim/hooks/spill_handlers.hpp"
 
 namespace vramguard::hooks {

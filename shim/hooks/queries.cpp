@@ -1,6 +1,5 @@
 // Makes the driver's and NVML's figures agree with the limit, and on an integrated device with the host's.
 #include "cuda/scopes.hpp"
-#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/handlers.hpp"
 

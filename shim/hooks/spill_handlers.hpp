@@ -13,7 +13,7 @@ struct ForSpill {};
 struct LookUp : ForSpill {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
-    return submit_past_spill([&] { return real(args...); });
+    return submit_through_spill([&] { return real(args...); });
   }
 };
 
@@ -22,18 +22,17 @@ struct RetryForSpill : ForSpill, Retry {};
 struct UnloadCode : ForSpill {
   template <class Real, class Code>
   static CUresult handle(const HookCall& /*call*/, Real real, Code code) {
-    forget();
+    core().spill->before_code_is_unloaded();
     return real(code);
   }
-  static void forget();
 };
 
 struct CreateContext : ForSpill {
   template <class Real, class... Rest>
   static CUresult handle(const HookCall& call, Real real, CUcontext* context, Rest... rest) {
-    return create(call, context, [&] { return real(context, rest...); });
+    const auto create = [&] { return real(context, rest...); };
+    return Retry::handle(call, [&] { return core().spill->create_context(context, create); });
   }
-  static CUresult create(const HookCall& call, CUcontext* context, Forward forward);
 };
 
 struct ForgetGraph : ForSpill {

@@ -1,4 +1,3 @@
-#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
 
 namespace vramguard::hooks {
@@ -15,11 +14,9 @@ CUresult BeginCapture::begin(CUstream stream, bool is_into_graph, Forward forwar
 }
 
 CUresult CaptureForGraphics::begin(const HookCall& call, CUstream stream, Forward forward) {
-  const auto begin = [&] { return core().captures.begin(call.name_of(stream), forward); };
-  spill::Spill* spill = core().spill.get();
-  if (spill == nullptr) return begin();
-  const CUresult status = spill->submit(begin);
-  if (status == CUDA_SUCCESS) spill->stop_moves(call.symbol, spill::Hazard::run_by_graphics);
+  const CUresult status = core().submit([&] { return core().captures.begin(call.name_of(stream), forward); });
+  if (status == CUDA_SUCCESS && core().spill != nullptr)
+    core().spill->stop_moves(call.symbol, spill::Hazard::run_by_graphics);
   return status;
 }
 

@@ -1,11 +1,10 @@
 #include "cuda/location.hpp"
-#include "shim/core/core.hpp"
 #include "shim/hooks/handlers.hpp"
 
 namespace vramguard::hooks {
 namespace {
 
-CUresult after_giving_up(CUresult status) {
+CUresult after_release(CUresult status) {
   if (const auto& spill = core().spill) spill->recount_host_backed();
   return status;
 }
@@ -46,7 +45,7 @@ CUresult Virtual::handle(const HookCall& /*call*/, PFN_cuMemRetainAllocationHand
 }
 
 CUresult Virtual::handle(const HookCall& /*call*/, PFN_cuMemRelease_v10020 real, Handle memory) {
-  return after_giving_up(core().accounts.virtual_memory.release(memory, [&] { return real(memory); }));
+  return after_release(core().accounts.virtual_memory.release(memory, [&] { return real(memory); }));
 }
 
 CUresult Virtual::handle(const HookCall& /*call*/, PFN_cuMemMap_v10020 real, CUdeviceptr address,
@@ -58,7 +57,7 @@ CUresult Virtual::handle(const HookCall& /*call*/, PFN_cuMemMap_v10020 real, CUd
 
 CUresult Virtual::handle(const HookCall& /*call*/, PFN_cuMemUnmap_v10020 real, CUdeviceptr address,
                          size_t bytes) {
-  return after_giving_up(
+  return after_release(
       core().accounts.virtual_memory.unmap(address, bytes, [&] { return real(address, bytes); }));
 }
 

@@ -8,16 +8,15 @@
 
 namespace vramguard::hooks {
 
-// Spill must be on for these two.
-CUresult submit_past_spill(Forward forward);
-void before_transfer(const std::array<CUdeviceptr, 2>& addresses, size_t bytes, CUstream stream);
+/// Spill must be on.
+inline CUresult submit_through_spill(Forward forward) { return core().spill->submit(forward); }
 
 /// Work whose addresses are not read.
 struct Submit {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
     if (const auto answer = warp::screen([] { return warp::Work{}; })) return *answer;
-    return config().settings.spill ? submit_past_spill([&] { return real(args...); }) : real(args...);
+    return config().settings.spill ? submit_through_spill([&] { return real(args...); }) : real(args...);
   }
 };
 
@@ -38,8 +37,8 @@ struct Transfer {
     if (!config().settings.spill) return real(to, from, count, rest...);
     const warp::Work work = describe();
     CUstream stream = std::get<sizeof...(rest)>(std::tuple(CUstream{}, rest...));  // The last, if any.
-    before_transfer({work.to, work.from}, work.bytes, call.name_of(stream));
-    return submit_past_spill([&] { return real(to, from, count, rest...); });
+    core().spill->before_copy(std::array{work.to, work.from}, work.bytes, call.name_of(stream));
+    return submit_through_spill([&] { return real(to, from, count, rest...); });
   }
 
   template <class Wanted, class Argument>

@@ -10,7 +10,7 @@ namespace vramguard {
 namespace {
 
 constexpr size_t kPage = 2 * kMiB;
-constexpr std::chrono::seconds kPatience{10};
+constexpr std::chrono::seconds kTimeout{10};
 
 }  // namespace
 
@@ -41,7 +41,7 @@ bool DryRanges::release(CUdeviceptr address, CUstream stream) {
   for (const Range& range : freed) {
     const RelaxedCapture relaxed(driver_);
     if (!range.is_backed || device_is_done(range.address == address ? stream : nullptr)) {
-      give_back(range);
+      destroy(range);
       continue;
     }
     const std::scoped_lock lock(mutex_);
@@ -53,7 +53,7 @@ bool DryRanges::release(CUdeviceptr address, CUstream stream) {
 // Unmapping does not wait for kernels, as a free does. The legacy stream waits for every blocking one.
 bool DryRanges::device_is_done(CUstream stream) {
   bool is_done = false;
-  poll_until(kPatience, [&] {
+  poll_until(kTimeout, [&] {
     const bool could_look = captures_.while_none([&] {
       is_done = driver_.cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY &&
                 (stream == nullptr || driver_.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY);
@@ -63,7 +63,7 @@ bool DryRanges::device_is_done(CUstream stream) {
   return is_done;
 }
 
-void DryRanges::give_back(const Range& range) {
+void DryRanges::destroy(const Range& range) {
   if (range.is_backed) driver_.cuMemUnmap(range.address, range.bytes);
   if (range.bytes > 0) {
     driver_.cuMemAddressFree(range.address, range.bytes);
@@ -73,11 +73,12 @@ void DryRanges::give_back(const Range& range) {
   --count_;
 }
 
-std::vector<DryRanges::Range> DryRanges::unbacked_for(uint64_t word) const {
+std::vector<DryRanges::Range> DryRanges::unbacked_ranges_at(uint64_t word) const {
   std::vector<Range> found;
   const std::scoped_lock lock(mutex_);
   for (const auto& [address, range] : ranges_) {
-    if (!range.is_backed && word != 0 && (range.holds(word) || range.owner == word)) found.push_back(range);
+    if (!range.is_backed && word != 0 && (range.contains(word) || range.owner == word))
+      found.push_back(range);
   }
   return found;
 }
@@ -105,7 +106,7 @@ CUresult DryRanges::back(const Range& range) {
 void DryRanges::change(CUdeviceptr inside, FunctionRef<void(Range&)> edit) {
   const std::scoped_lock lock(mutex_);
   for (auto& [address, range] : ranges_) {
-    if (range.holds(inside)) edit(range);
+    if (range.contains(inside)) edit(range);
   }
 }
 

@@ -19,14 +19,15 @@ class DryRanges {
  public:
   struct Range {
     CUdeviceptr address = 0;
-    size_t bytes =
-        0;  ///< Whole pages of the device. Zero if no range was to be had, and the address is a token.
+    /// A multiple of the device's page size. Zero if no range could be reserved, and the address is then only
+    /// a unique token.
+    size_t bytes = 0;
     CUdevice device = 0;
     uint64_t owner = 0;          ///< The id of the object that kept it.
     bool missed_upload = false;  ///< It should hold data that was dropped, so no memory can make it right.
     bool is_backed = false;
 
-    bool holds(CUdeviceptr inside) const { return inside == address || inside - address < bytes; }
+    bool contains(CUdeviceptr inside) const { return inside == address || inside - address < bytes; }
     bool can_be_backed() const { return bytes > 0 && !missed_upload; }
   };
 
@@ -34,15 +35,16 @@ class DryRanges {
 
   bool any() const { return count_.load(std::memory_order_relaxed) > 0; }
 
+  /// Reserves a range with no memory behind it. It always returns an address.
   CUdeviceptr make(size_t bytes, CUdevice device);
 
-  /// Returns false for any other address. A null stream is a plain free.
+  /// Frees a range. Returns false for any other address. A null stream is a plain free.
   bool release(CUdeviceptr address, CUstream stream);
 
-  /// Those without memory that `word` points into, or whose owner it names.
-  std::vector<Range> unbacked_for(uint64_t word) const;
+  /// The ranges without memory that `word` points into, or whose owner has the id `word`.
+  std::vector<Range> unbacked_ranges_at(uint64_t word) const;
 
-  /// Answers as the driver does.
+  /// Maps device memory behind a range, and returns the driver's answer.
   CUresult back(const Range& range);
 
   /// Changes the range that holds `inside`, if one does.
@@ -50,7 +52,7 @@ class DryRanges {
 
  private:
   bool device_is_done(CUstream stream);
-  void give_back(const Range& range);
+  void destroy(const Range& range);
 
   const Driver& driver_;
   Captures& captures_;

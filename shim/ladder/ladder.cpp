@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kImpossibleBytes = size_t{1} << 48;
 
 bool takes_dry_range(const NativeScope* native, const Request& request) {
-  return native != nullptr && native->is_dry && request.substitutable && !native->asker.is_cache;
+  return native != nullptr && native->is_dry && request.substitutable && !native->requester.is_cache;
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDrive
     if (takes_dry_range(native, request)) return from_dry_range(attempt);
   } else if (status == CUDA_SUCCESS && native != nullptr && request.kind != Kind::vmm &&
              request.kind != Kind::array) {
-    native->taken.push_back({*address, attempt.bytes, request.stream, attempt.place, native->asker});
+    native->taken.push_back({*address, attempt.bytes, request.stream, attempt.place, native->requester});
     if (log_.wants(LogLevel::debug)) {
       log_.write(LogLevel::debug,
                  std::string(native->name) + " takes " + std::to_string(request.bytes) + " bytes");
@@ -79,7 +79,7 @@ CUresult Ladder::allocate_captured(AllocationAttempt& attempt) {
   }
   if (status != CUDA_SUCCESS) return status;
   if (NativeScope* native = attempt.native) {
-    native->taken.push_back({*attempt.address, attempt.bytes, stream, Place::device, native->asker});
+    native->taken.push_back({*attempt.address, attempt.bytes, stream, Place::device, native->requester});
   }
   if (this_thread.meter != 0) accounts_.meters.note_captured(this_thread.meter, *attempt.address);
   return status;
@@ -177,7 +177,7 @@ CUresult Ladder::from_loan(AllocationAttempt& attempt) {
 CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
   *attempt.address = dry_ranges_.make(attempt.bytes, attempt.device);
   attempt.native->taken.push_back(
-      {*attempt.address, 0, attempt.request.stream, Place::device, attempt.native->asker});
+      {*attempt.address, 0, attempt.request.stream, Place::device, attempt.native->requester});
   return CUDA_SUCCESS;
 }
 
@@ -246,11 +246,8 @@ void Ladder::release(CUdeviceptr address, CUstream stream) {
   const auto forward = [&] {
     return stream != nullptr ? driver_.cuMemFreeAsync(address, stream) : driver_.cuMemFree(address);
   };
-  if (!captures_.any()) {
-    free(address, stream, forward);
-    return;
-  }
-  const RelaxedCapture relaxed(driver_);
+  std::optional<RelaxedCapture> relaxed;
+  if (captures_.any()) relaxed.emplace(driver_);
   free(address, stream, forward);
 }
 

@@ -90,7 +90,7 @@ CUdeviceptr Ladder::allocate_for_graph(const Request& request) {
   attempt.is_movable = true;
   record(attempt);
   if (NativeScope* native = attempt.native)
-    native->taken.push_back({address, request.bytes, request.stream, Place::device, native->asker});
+    native->taken.push_back({address, request.bytes, request.stream, Place::device, native->requester});
   return address;
 }
 

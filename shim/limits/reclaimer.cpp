@@ -7,7 +7,7 @@
 namespace vramguard {
 namespace {
 
-constexpr std::chrono::seconds kPatience{2};
+constexpr std::chrono::seconds kTimeout{2};
 
 }  // namespace
 
@@ -28,7 +28,7 @@ void Reclaimer::wait_for_frees(CUstream stream) {
   Event event(driver_);
   bool recorded = false;
   captures_.while_none([&] { recorded = event.record(stream) == CUDA_SUCCESS; });
-  if (recorded && poll_until(kPatience, [&] { return event.has_passed(); })) event.synchronize();
+  if (recorded && poll_until(kTimeout, [&] { return event.has_passed(); })) event.synchronize();
 }
 
 void Reclaimer::wait_for_streams(CUstream stream) {
@@ -65,17 +65,15 @@ bool Reclaimer::reclaim(CUdevice device, CUstream stream, uint64_t wanted) {
   return true;
 }
 
-uint64_t Reclaimer::usable_bytes(CUdevice device) {
-  const RelaxedCapture relaxed(driver_);
-  const InContext current(driver_, locator_.context_on(device));
-  return free_memory(locator_.device_of(nullptr)).usable();
-}
-
 CUresult Reclaimer::retry_after_eviction(CUdevice device, uint64_t bytes, Forward forward,
                                          spill::Urgency urgency) {
   CUresult status = kOutOfMemory;
   if (spill_ == nullptr) return status;
-  const uint64_t missing = less_or_zero(bytes, usable_bytes(device));
+  const uint64_t missing = [&] {
+    const RelaxedCapture relaxed(driver_);
+    const InContext current(driver_, locator_.context_on(device));
+    return less_or_zero(bytes, free_memory(locator_.device_of(nullptr)).usable());
+  }();
   if (missing > spill_->resident_bytes(device)) return status;
   // The driver may take more than it was asked for, or an amount that only it knows.
   for (uint64_t step = std::max<uint64_t>(missing, 1);

@@ -43,7 +43,6 @@ class Reclaimer {
                                 spill::Urgency urgency = spill::Urgency::last_resort);
 
  private:
-  uint64_t usable_bytes(CUdevice device);
   void wait_for_frees(CUstream stream);
   void wait_for_streams(CUstream stream);
   void trim_idle_pools(CUdevice device);

@@ -1,13 +1,14 @@
 #include "shim/loader/import_slots.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <span>
 
+#include "common/loaded_objects.hpp"
 #include "common/text.hpp"
+#include "shim/loader/dynamic_section.hpp"
 
 namespace vramguard {
 namespace {
@@ -23,73 +24,42 @@ constexpr uint32_t kGlobalData = R_AARCH64_GLOB_DAT;
 uintptr_t page_size() { return static_cast<uintptr_t>(sysconf(_SC_PAGESIZE)); }
 uintptr_t page_of(uintptr_t address) { return address / page_size() * page_size(); }
 
-uintptr_t dynamic_value(const link_map& map, Elf64_Sxword tag) {
-  for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == tag) return entry->d_un.d_val;
-  }
-  return 0;
-}
-
-template <class T>
-const T* dynamic_table(const link_map& map, Elf64_Sxword tag) {
-  // The loader relocates these entries in place, except in a read-only dynamic section.
-  const uintptr_t value = dynamic_value(map, tag);
-  return reinterpret_cast<const T*>(value < map.l_addr ? value + map.l_addr : value);
-}
-
-struct ReadOnlyPages {
-  uintptr_t base;
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
-};
-
-int find_read_only_pages(dl_phdr_info* object, size_t /*size*/, void* data) {
-  auto& pages = *static_cast<ReadOnlyPages*>(data);
-  if (object->dlpi_addr != pages.base) return 0;
-  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-    if (segment.p_type != PT_GNU_RELRO) continue;
-    pages.begin = page_of(pages.base + segment.p_vaddr);
-    pages.end = page_of(pages.base + segment.p_vaddr + segment.p_memsz);
-  }
-  return 1;
-}
-
-struct Dependents {
-  std::string_view library;
-  std::vector<std::string> paths;
-};
-
-int find_dependents(dl_phdr_info* object, size_t /*size*/, void* data) {
-  auto& dependents = *static_cast<Dependents*>(data);
-  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-    if (segment.p_type != PT_DYNAMIC) continue;
-    const link_map map{.l_addr = object->dlpi_addr,
-                       .l_ld = reinterpret_cast<Elf64_Dyn*>(object->dlpi_addr + segment.p_vaddr)};
-    for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_NEEDED &&
-          file_name(dynamic_table<char>(map, DT_STRTAB) + entry->d_un.d_val) == dependents.library)
-        dependents.paths.emplace_back(object->dlpi_name);
+/// The first and the past-the-end address of the pages that the loader made read-only after relocation.
+std::pair<uintptr_t, uintptr_t> read_only_pages(uintptr_t base) {
+  std::pair<uintptr_t, uintptr_t> pages;
+  find_loaded_object([&](const dl_phdr_info& object) {
+    for (const auto& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+      if (object.dlpi_addr == base && segment.p_type == PT_GNU_RELRO)
+        pages = {page_of(base + segment.p_vaddr), page_of(base + segment.p_vaddr + segment.p_memsz)};
     }
-  }
-  return 0;
+    return object.dlpi_addr == base;
+  });
+  return pages;
 }
 
 }  // namespace
 
 std::vector<std::string> objects_linked_against(std::string_view library) {
-  Dependents dependents{library, {}};
-  dl_iterate_phdr(find_dependents, &dependents);
-  return std::move(dependents.paths);
+  std::vector<std::string> paths;
+  find_loaded_object([&](const dl_phdr_info& object) {
+    for (const auto& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+      if (segment.p_type != PT_DYNAMIC) continue;
+      const link_map map{.l_addr = object.dlpi_addr,
+                         .l_ld = reinterpret_cast<Elf64_Dyn*>(object.dlpi_addr + segment.p_vaddr)};
+      for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag == DT_NEEDED &&
+            file_name(dynamic_table<char>(map, DT_STRTAB) + entry->d_un.d_val) == library)
+          paths.emplace_back(object.dlpi_name);
+      }
+    }
+    return false;
+  });
+  return paths;
 }
 
 uint64_t count_of_loads() {
   uint64_t count = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t /*size*/, void* data) {
-        *static_cast<uint64_t*>(data) = object->dlpi_adds;
-        return 1;
-      },
-      &count);
+  find_loaded_object([&](const dl_phdr_info& object) { return (count = object.dlpi_adds) > 0; });
   return count;
 }
 
@@ -104,8 +74,7 @@ bool ImportSlot::redirect(void* function) const {
 std::vector<ImportSlot> import_slots(void* handle) {
   link_map* map = nullptr;
   if (dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return {};
-  ReadOnlyPages read_only{map->l_addr};
-  dl_iterate_phdr(find_read_only_pages, &read_only);
+  const auto read_only = read_only_pages(map->l_addr);
   const auto* symbols = dynamic_table<Elf64_Sym>(*map, DT_SYMTAB);
   const auto* names = dynamic_table<char>(*map, DT_STRTAB);
 
@@ -118,7 +87,7 @@ std::vector<ImportSlot> import_slots(void* handle) {
       const uintptr_t address = map->l_addr + relocation.r_offset;
       slots.push_back({names + symbols[ELF64_R_SYM(relocation.r_info)].st_name,
                        reinterpret_cast<void**>(address),
-                       address >= read_only.begin && address < read_only.end});
+                       address >= read_only.first && address < read_only.second});
     }
   };
   collect(DT_JMPREL, DT_PLTRELSZ);

@@ -24,7 +24,7 @@ std::vector<ImportSlot> import_slots(void* handle);
 /// empty.
 std::vector<std::string> objects_linked_against(std::string_view library);
 
-/// Goes up whenever the process loads an object.
+/// How many objects the process has loaded so far.
 uint64_t count_of_loads();
 
 }  // namespace vramguard

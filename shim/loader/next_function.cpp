@@ -1,8 +1,8 @@
 #include "shim/loader/next_function.hpp"
 
-#include <link.h>
-
 #include <cstdint>
+
+#include "shim/loader/dynamic_section.hpp"
 
 namespace vramguard {
 namespace {
@@ -15,25 +15,10 @@ struct HashTable {
   uint32_t filter_shift;
 };
 
-struct SymbolTables {
-  const HashTable* hashes = nullptr;
-  const Elf64_Sym* symbols = nullptr;
-  const char* names = nullptr;
-};
-
-SymbolTables tables_of(const link_map& library) {
-  SymbolTables tables;
-  for (const Elf64_Dyn* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    const uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < library.l_addr ? library.l_addr : 0);
-    if (entry->d_tag == DT_GNU_HASH) tables.hashes = reinterpret_cast<const HashTable*>(address);
-    if (entry->d_tag == DT_SYMTAB) tables.symbols = reinterpret_cast<const Elf64_Sym*>(address);
-    if (entry->d_tag == DT_STRTAB) tables.names = reinterpret_cast<const char*>(address);
-  }
-  return tables;
-}
-
 void* function_in(const link_map& library, std::string_view name) {
-  const auto [hashes, symbols, names] = tables_of(library);
+  const auto* hashes = dynamic_table<HashTable>(library, DT_GNU_HASH);
+  const auto* symbols = dynamic_table<Elf64_Sym>(library, DT_SYMTAB);
+  const auto* names = dynamic_table<char>(library, DT_STRTAB);
   if (hashes == nullptr || symbols == nullptr || names == nullptr || hashes->bucket_count == 0)
     return nullptr;
   uint32_t hash = 5381;

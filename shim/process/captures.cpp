@@ -16,8 +16,7 @@ CUresult Captures::begin(CUstream stream, FunctionRef<CUresult()> forward) {
     origins_.emplace_back(stream);
     ++active_;
   }
-  if (holding_back_.load() > 0)
-    poll_until(std::chrono::seconds(1), [&] { return holding_back_.load() == 0; });
+  if (blockers_.load() > 0) poll_until(std::chrono::seconds(1), [&] { return blockers_.load() == 0; });
   const CUresult status = forward();
   if (status != CUDA_SUCCESS) end(stream);
   return status;
@@ -32,15 +31,15 @@ void Captures::end(CUstream stream) {
   --active_;
 }
 
-bool Captures::while_none(FunctionRef<void()> brief) {
-  struct Hold {
+bool Captures::while_none(FunctionRef<void()> action) {
+  struct Unblock {
     std::atomic<int>& count;
-    ~Hold() { --count; }
+    ~Unblock() { --count; }
   };
-  ++holding_back_;
-  const Hold hold{holding_back_};
+  ++blockers_;
+  const Unblock unblock{blockers_};
   if (any()) return false;
-  brief();
+  action();
   return true;
 }
 

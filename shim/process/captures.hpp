@@ -11,7 +11,10 @@
 
 namespace vramguard {
 
-/// The stream captures under way anywhere in the process.
+/// Keeps the list of the stream captures that are under way anywhere in the process.
+///
+/// A capture is listed before the driver begins it and until it has ended, so `any` never misses one. Safe to
+/// use from any thread.
 class Captures {
  public:
   bool any() const { return active_.load() > 0; }
@@ -19,9 +22,10 @@ class Captures {
   CUresult begin(CUstream stream, FunctionRef<CUresult()> forward);
   void end(CUstream stream);
 
-  /// Runs `brief` unless a capture is under way, and holds back any that would begin meanwhile. Touching the
-  /// legacy stream invalidates other threads' captures whatever our own capture mode, and is safe only here.
-  bool while_none(FunctionRef<void()> brief);
+  /// Runs `action`, which must be short, unless a capture is under way, and returns whether it did. Captures
+  /// that would begin meanwhile wait. Touching the legacy stream invalidates other threads' captures whatever
+  /// our own capture mode, and is safe only here.
+  bool while_none(FunctionRef<void()> action);
 
  private:
   struct Origin {
@@ -33,7 +37,7 @@ class Captures {
   };
 
   std::atomic<int> active_{0};
-  std::atomic<int> holding_back_{0};
+  std::atomic<int> blockers_{0};
   std::mutex mutex_;
   std::vector<Origin> origins_;
 };

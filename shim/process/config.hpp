@@ -5,6 +5,7 @@
 
 namespace vramguard {
 
+/// The process's settings and its log. They never change once they are read.
 struct Config {
   Settings settings;
   Log log;

@@ -9,7 +9,11 @@
 
 namespace vramguard {
 
-/// Says which context and device a stream's memory comes from. A null stream stands for the current context.
+/// Finds the context and the device that a stream's memory comes from. A null stream stands for the current
+/// context.
+///
+/// It owns the list of green contexts, and caches each thread's latest answer until a context ends. Safe to
+/// use from any thread.
 class Locator {
  public:
   explicit Locator(const Driver& driver) : driver_(driver) {}
@@ -28,7 +32,7 @@ class Locator {
   void remove_green_context(CUcontext context);
   std::optional<CUdevice> device_of_green_context(CUcontext context);
 
-  /// A later context may get the same handle.
+  /// Drops the cached answers, since a later context may get the same handle.
   void context_ended() { ++epoch_; }
 
  private:

@@ -7,7 +7,7 @@
 
 namespace vramguard {
 
-/// What each layer has done. vramguard.h says what they mean.
+/// The counters of `vramguard_stat`. vramguard.h says what they mean.
 enum class Stat : uint8_t { reclaims, reserved, unused, spares, loans, refusals, escapes, nulls, absorbed };
 
 inline constexpr std::array<std::string_view, 9> kStatNames{

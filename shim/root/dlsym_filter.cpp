@@ -1,7 +1,7 @@
 // The first look at every dlsym in the process. Sanitizer runtimes get here before they are ready, so this
 // file is never instrumented, and calls nothing that they intercept.
 #include "common/real_dlsym.hpp"
-#include "shim/root/dlsym_door.hpp"
+#include "shim/root/dlsym_hook.hpp"
 #include "shim/warp/attach.hpp"
 
 extern "C" vramguard::DlsymAnswer vramguard_answer_dlsym(void* handle, const char* name,

@@ -4,7 +4,7 @@
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/unknown_functions.hpp"
-#include "shim/root/ending.hpp"
+#include "shim/root/exit_handlers.hpp"
 #include "shim/root/pytorch_watch.hpp"
 
 namespace vramguard {
@@ -14,8 +14,8 @@ struct ProcessCore : Core {
   ProcessCore() : ProcessCore(*known_driver_library()) {}
   explicit ProcessCore(const DriverLibrary& library)
       : Core(library.driver, config(),
-             {library.stacks, library.nvml, library.is_simulated, watch_exit, watch_exit_and_crashes,
-              is_known_function, watch_pytorch}) {}
+             {library.stacks, library.nvml, library.is_simulated, install_exit_handler,
+              install_crash_handlers, is_known_function, watch_pytorch}) {}
 };
 constinit ProcessLocal<ProcessCore> instance;
 

@@ -1,9 +1,8 @@
 #include "shim/root/pytorch_watch.hpp"
 
-#include <link.h>
-
 #include <atomic>
 
+#include "common/loaded_objects.hpp"
 #include "shim/accounts/caches.hpp"
 #include "shim/loader/import_slots.hpp"
 
@@ -30,20 +29,14 @@ void note_usage(void* block, int64_t change, size_t in_use, size_t reserved, Tor
 
 /// What `dlopen` would return. That waits for any `dlopen` under way, which an allocation must not.
 void* handle_of(const Library& library) {
-  struct Search {
-    uintptr_t load_address;
-    link_map* found = nullptr;
-  } search{library.load_address};
-  // The loader's list stands still during this call.
-  dl_iterate_phdr(
-      [](dl_phdr_info* /*object*/, size_t /*size*/, void* data) {
-        auto& [load_address, found] = *static_cast<Search*>(data);
+  link_map* found = nullptr;
+  find_loaded_object(
+      [&](const dl_phdr_info& /*object*/) {  // The loader's list cannot change during this call.
         found = _r_debug.r_map;
-        while (found != nullptr && found->l_addr != load_address) found = found->l_next;
-        return 1;
-      },
-      &search);
-  return search.found;
+        while (found != nullptr && found->l_addr != library.load_address) found = found->l_next;
+        return true;
+      });
+  return found;
 }
 
 }  // namespace
@@ -58,7 +51,7 @@ void watch_pytorch(const Library& library) {
     // bound.
     void* target = __atomic_load_n(slot.address, __ATOMIC_ACQUIRE);
     ReportUsage none = nullptr;
-    if (!library.holds(target) &&
+    if (!library.contains(target) &&
         report_usage.compare_exchange_strong(none, reinterpret_cast<ReportUsage>(target)))
       slot.redirect(reinterpret_cast<void*>(note_usage));
   }

@@ -1,8 +1,8 @@
 // How much of PyTorch's cache is in use, learnt without Python.
 //
 // PyTorch's caching allocator tells its profiler of each block that it hands out or takes back, with the
-// total in use, whether or not a profiler is running. The shim stands in that one call of that one library,
-// and so adds a store to it. No other process sees anything of this.
+// total in use, whether or not a profiler is running. The shim redirects that one call of that one library,
+// and stores the total. No other process sees anything of this.
 #pragma once
 
 #include "record/libraries.hpp"

@@ -1,6 +1,5 @@
 #include "shim/warp/allocators.hpp"
 
-#include "shim/warp/graph_memory.hpp"
 #include "shim/warp/guarded_call.hpp"
 #include "shim/warp/messages.hpp"
 #include "shim/warp/objects.hpp"
@@ -17,11 +16,35 @@ GuardedCall* calling_native(const Wrapper& wrapper) {
   return call != nullptr && &call->warp() == &wrapper.warp ? call : nullptr;
 }
 
-NativeScope::Asker asker_of(const Wrapper& wrapper, const CallFrame& frame) {
+NativeScope::Requester requester_of(const Wrapper& wrapper, const CallFrame& frame) {
   const Arguments arguments(wrapper.signature, frame);
   const auto* tag = arguments.pointer<const char*>(Arg::tag);
-  if (!arguments.has(Arg::tag) || (tag != nullptr && !wrapper.warp.library.holds(tag))) tag = "unreadable";
+  if (!arguments.has(Arg::tag) || (tag != nullptr && !wrapper.warp.library.contains(tag))) tag = "unreadable";
   return {.is_warps_allocator = true, .is_cache = tag != nullptr && is_cache_tag(tag), .tag = tag};
+}
+
+/// With spill on, what Warp allocates during a capture is movable memory, and not a node of the graph. It is
+/// served above Warp's allocator, which would go looking for the node. Returns false to leave the call to
+/// Warp.
+[[gnu::noinline]] bool allocate_for_graph(const Wrapper& wrapper, CallFrame& frame) {
+  constexpr int64_t kWarpsCurrentStream = -1;
+  Core* core = core_if_made();
+  const Arguments arguments(wrapper.signature, frame);
+  if (core == nullptr || !core->captures.any() || !arguments.has(Arg::stream) || !wrapper.signature_is_sure ||
+      wrapper.warp.stream_of == nullptr || arguments[Arg::size] <= 0)
+    return false;
+  auto* context = arguments.pointer<CUcontext>(Arg::context);
+  const InContext current(core->driver, context);
+  CUstream stream = arguments[Arg::stream] == kWarpsCurrentStream
+                        ? wrapper.warp.stream_of(core->driver.current_context())
+                        : arguments.pointer<CUstream>(Arg::stream);
+  if (stream == nullptr || !core->driver.is_capturing(stream)) return false;
+  frame.result = core->ladder.allocate_for_graph({.bytes = static_cast<size_t>(arguments[Arg::size]),
+                                                  .kind = Kind::pool,
+                                                  .stream = stream,
+                                                  .caller = VRAMGUARD_CALLER(),
+                                                  .library = &wrapper.warp.library});
+  return frame.result != 0;
 }
 
 void allocate(const Wrapper& wrapper, CallFrame& frame) {
@@ -53,7 +76,7 @@ void run_allocator(Wrapper& wrapper, CallFrame& frame) {
   if (this_thread.allocating_for != nullptr)
     return allocate(wrapper, frame);  // One allocator calling another.
   if (GuardedCall* call = calling_native(wrapper)) {
-    const Override asking(call->asker, asker_of(wrapper, frame));
+    const Override asking(call->requester, requester_of(wrapper, frame));
     return allocate_for_warp(wrapper, frame);
   }
   if (wrapper.raises_in_python.load(std::memory_order_relaxed)) {
@@ -72,7 +95,7 @@ void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
   if (!inside_deallocator) {
     if (being_destroyed != nullptr && std::erase(being_destroyed->lost_buffers, address) > 0) return;
     if (GuardedCall* call = calling_native(wrapper); call != nullptr && !call->may_free(address)) return;
-    if (config().settings.spill && free_for_graph(address)) return;
+    if (config().settings.spill && core_if_made() != nullptr && core().ladder.free_for_graph(address)) return;
   }
   const Override inside(inside_deallocator, true);
   wrapper.forward(frame);
@@ -80,7 +103,7 @@ void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
 
 void run_destructor(Wrapper& wrapper, CallFrame& frame) {
   const uint64_t id = frame.integers[0];
-  Object object = objects().take(id);
+  Object object = live_objects->take(id);
   if (Core* own = core_if_made(); own != nullptr && own->accounts.quarantine.any())
     own->accounts.quarantine.remove(id);
   const Override destroying(being_destroyed, &object);

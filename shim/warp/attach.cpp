@@ -75,7 +75,7 @@ void redirect_linked_callers(WarpLibrary& warp) {
     // This also waits for another thread that is still loading it.
     void* handle = dlopen(path.empty() ? nullptr : path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (handle == nullptr) continue;
-    if (warp.library.holds(real_dlsym()(handle, "wp_init"))) {
+    if (warp.library.contains(real_dlsym()(handle, "wp_init"))) {
       for (const ImportSlot& slot : import_slots(handle)) {
         if (is_wrapped_for_others(role_of(slot.name))) redirect(warp, slot);
       }

@@ -35,7 +35,7 @@ GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
   name = wrapper.name.c_str();
   can_run_dry = true;
   lends_past_default_cap = !wrapper.warp.is_audited;  // Only a loan is safe whatever the native does.
-  if (auto known = wrapper.destructor != nullptr ? objects().find(first_argument_, wrapper.destructor)
+  if (auto known = wrapper.destructor != nullptr ? live_objects->find(first_argument_, wrapper.destructor)
                                                  : std::nullopt) {
     object_id_ = first_argument_;
     object_ = std::move(*known);
@@ -179,9 +179,9 @@ void GuardedCall::free_survivors() {
   if (!warp.shows_its_allocations) return;
   const auto find = [&](const std::string& function) { return warp.symbol(function.c_str()); };
   for (const Taken& buffer : std::vector(taken)) {
-    if (!buffer.asker.is_warps_allocator) {
+    if (!buffer.requester.is_warps_allocator) {
       core_.ladder.release(buffer.address, buffer.stream);
-    } else if (buffer.asker.tag == nullptr || is_object_tag(buffer.asker.tag, find)) {
+    } else if (buffer.requester.tag == nullptr || is_object_tag(buffer.requester.tag, find)) {
       warp.free_device(nullptr, reinterpret_cast<void*>(buffer.address));
     }
   }
@@ -191,7 +191,7 @@ void GuardedCall::remember_object() {
   if (object_id_ == 0) {
     if (!is_dry && has_made_object()) {
       const Arguments arguments(wrapper_.signature, frame_);
-      objects().put(frame_.result, Object::made_by(arguments, wrapper_.destructor, object_.context));
+      live_objects->put(frame_.result, Object::made_by(arguments, wrapper_.destructor, object_.context));
     }
     return;
   }
@@ -204,7 +204,7 @@ void GuardedCall::remember_object() {
     object_.items = needs.grown_items;
     object_.keys = needs.grown_keys;
   }
-  objects().put(object_id_, object_);
+  live_objects->put(object_id_, object_);
 }
 
 // A captured build has not run yet, so it only makes up for a failure that did not run either.
@@ -226,7 +226,7 @@ const char* GuardedCall::mark_damage() {
     for (const Taken& kept : taken)
       core_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
     const bool has_new_buffers =
-        std::ranges::any_of(taken, [](const Taken& kept) { return !kept.asker.is_cache; });
+        std::ranges::any_of(taken, [](const Taken& kept) { return !kept.requester.is_cache; });
     const bool failed_before_writing = wrapper_.warp.is_audited && reserved_.needs().writes_last &&
                                        shortfall && shortfall->driver_call == nullptr;
     if (failed_before_writing || (work_queued == 0 && !has_new_buffers && old_buffers_freed_.empty()))

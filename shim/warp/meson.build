@@ -1,7 +1,7 @@
 logic_sources += files('audit.cpp', 'needs.cpp', 'roles.cpp', 'signature.cpp')
 door_sources += files(
-  'allocators.cpp', 'attach.cpp', 'cub_start.cpp', 'dispatch.cpp', 'failure.cpp', 'graph_memory.cpp',
-  'guarded_call.cpp', 'messages.cpp', 'objects.cpp', 'python.cpp', 'rehearsal.cpp', 'reserve_first.cpp', 'screen.cpp',
+  'allocators.cpp', 'attach.cpp', 'cub_start.cpp', 'dispatch.cpp', 'failure.cpp',
+  'guarded_call.cpp', 'messages.cpp', 'python.cpp', 'rehearsal.cpp', 'reserve_first.cpp', 'screen.cpp',
   'staging.cpp', 'warp_library.cpp', 'wrapper.cpp',
 )
 

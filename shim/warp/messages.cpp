@@ -22,8 +22,7 @@ bool is_power_of_ten(uint64_t count) {
 
 Failure report_failure(Core& core, const std::string& native, const Shortfall& shortfall,
                        const char* aftermath) {
-  const Circumstances then =
-      shortfall.site != nullptr ? core.failures.keep_report(shortfall) : Circumstances{};
+  const DeviceState state = shortfall.site != nullptr ? core.failures.keep_report(shortfall) : DeviceState{};
   // Programs look for Warp's own words.
   const std::string need =
       role_of(native) == Role::allocator
@@ -31,16 +30,16 @@ Failure report_failure(Core& core, const std::string& native, const Shortfall& s
                       shortfall.device, format_size(shortfall.bytes))
           : formatted("{} needs {} on cuda:{}", native, need_of(shortfall), shortfall.device);
   std::string message =
-      formatted("{}; {} are free.\n  This process holds {}.\n  {}", need, format_size(then.free_bytes),
-                describe_holders(core.accounts.books().sites, shortfall.device, then.usage.held),
-                describe_way_out(shortfall, then, ""));
+      formatted("{}; {} are free.\n  This process holds {}.\n  {}", need, format_size(state.free_bytes),
+                describe_holders(core.accounts.books().sites, shortfall.device, state.usage.held),
+                describe_way_out(shortfall, state, ""));
   if (shortfall.is_for_graph()) message += "\n  The same work without a graph may need far less.";
   if (!shortfall.why_no_loan.empty()) message += " No host memory was lent: " + shortfall.why_no_loan + ".";
   if (aftermath != nullptr) message += std::string("\n  ") + aftermath;
   return {.native = native,
           .message = std::move(message),
           .needed_bytes = shortfall.bytes,
-          .free_bytes = then.free_bytes,
+          .free_bytes = state.free_bytes,
           .device = shortfall.device,
           .may_retry = !shortfall.injected && !core.captures.any()};
 }

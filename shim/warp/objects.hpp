@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "common/process_local.hpp"
 #include "shim/warp/needs.hpp"
 
 namespace vramguard::warp {
@@ -36,6 +37,7 @@ class Objects {
   std::unordered_map<uint64_t, Object> objects_;
 };
 
-Objects& objects();
+/// The process's own. A forked child starts with none.
+inline constinit ProcessLocal<Objects> live_objects;
 
 }  // namespace vramguard::warp

@@ -77,8 +77,7 @@ const Api* calling_python() {
 }
 
 /// The globals of the embedded sources, or null with Python's error set. Needs the GIL.
-Object* load_sources(const Api& api, std::initializer_list<const char*> sources = {
-                                         vramguard_errors_source, vramguard_binding_source}) {
+Object* load_sources(const Api& api, std::initializer_list<const char*> sources) {
   Object* globals =
       api.Py_BuildValue("{s:s,s:O}", "__name__", "vramguard", "__builtins__", api.PyEval_GetBuiltins());
   for (const char* source : sources) {
@@ -92,6 +91,20 @@ Object* load_sources(const Api& api, std::initializer_list<const char*> sources 
     }
   }
   return globals;
+}
+
+/// Calls `use` with the GIL and the globals of `sources`, which are null if they did not load. Returns false,
+/// without calling it, if Python is not calling.
+bool in_python(std::initializer_list<const char*> sources,
+               FunctionRef<void(const Api&, Object* globals)> use) {
+  const Api* api = calling_python();
+  if (api == nullptr) return false;
+  const int gil = api->PyGILState_Ensure();
+  Object* globals = load_sources(*api, sources);
+  use(*api, globals);
+  api->Py_DecRef(globals);
+  api->PyGILState_Release(gil);
+  return true;
 }
 
 constinit std::atomic<bool> launches_are_checked{false};
@@ -196,49 +209,33 @@ bool install_errchecks(const Api& api, const WarpLibrary& warp, Object* globals)
 }  // namespace
 
 void prepare_bindings(WarpLibrary& warp) {
-  const Api* api = calling_python();
-  if (api == nullptr) return;
-  const int gil = api->PyGILState_Ensure();
-  Object* globals = load_sources(*api);
-  const bool has_bindings = globals != nullptr && ask(*api, globals, "find_bindings", nullptr);
-  if (has_bindings) read_declarations(*api, warp, globals);
-  if (!has_bindings || !install_errchecks(*api, warp, globals)) {
-    api->PyErr_Clear();
+  in_python({vramguard_errors_source, vramguard_binding_source}, [&](const Api& api, Object* globals) {
+    const bool has_bindings = globals != nullptr && ask(api, globals, "find_bindings", nullptr);
+    if (has_bindings) read_declarations(api, warp, globals);
+    if (has_bindings && install_errchecks(api, warp, globals)) return;
+    api.PyErr_Clear();
     config().log.warn("cannot find Warp's Python bindings, so a native that fails will raise SystemError");
-  }
-  api->Py_DecRef(globals);
-  api->PyGILState_Release(gil);
+  });
 }
 
 bool checks_launches() { return launches_are_checked.load(); }
 
 void wait_for_newton() {
-  const Api* api = config().settings.memory_check ? calling_python() : nullptr;
-  if (api == nullptr) return;
-  const int gil = api->PyGILState_Ensure();
-  Object* globals = load_sources(*api, {vramguard_newton_hook_source});
-  Object* done = globals != nullptr
-                     ? api->PyObject_CallFunction(api->PyDict_GetItemString(globals, "wait_for_newton"), "y",
-                                                  vramguard_package_sources)
-                     : nullptr;
-  if (done == nullptr) {
-    api->PyErr_Clear();
+  if (!config().settings.memory_check) return;
+  in_python({vramguard_newton_hook_source}, [](const Api& api, Object* globals) {
+    Object* hook = globals != nullptr ? api.PyDict_GetItemString(globals, "wait_for_newton") : nullptr;
+    Object* done =
+        hook != nullptr ? api.PyObject_CallFunction(hook, "y", vramguard_package_sources) : nullptr;
+    if (done != nullptr) return api.Py_DecRef(done);
+    api.PyErr_Clear();
     config().log.info("cannot watch for Newton's MPM solver, so it is not planned or measured");
-  }
-  api->Py_DecRef(done);
-  api->Py_DecRef(globals);
-  api->PyGILState_Release(gil);
+  });
 }
 
 bool set_error(const Failure& failure) {
-  const Api* api = calling_python();
-  if (api == nullptr) return false;
-  const int gil = api->PyGILState_Ensure();
-  Object* globals = load_sources(*api);
-  if (globals != nullptr) raise_failure(*api, globals, failure);
-  api->Py_DecRef(globals);
-  api->PyGILState_Release(gil);
-  return true;
+  return in_python({vramguard_errors_source, vramguard_binding_source}, [&](const Api& api, Object* globals) {
+    if (globals != nullptr) raise_failure(api, globals, failure);
+  });
 }
 
 }  // namespace vramguard::warp::python

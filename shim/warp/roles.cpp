@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/text.hpp"
+
 namespace vramguard::warp {
 namespace {
 
@@ -12,10 +14,6 @@ constexpr auto kBarePrefixes = std::to_array<std::string_view>(
     {"wp_builtin_", "wp_cuda_", "wp_memcpy_", "wp_memset_", "wp_alloc_", "wp_free_", "wp_texture_",
      "wp_surface_", "wp_cpu_", "wp_nvrtc_", "wp_is_", "wp_get_", "wp_set_", "wp_take_"});
 constexpr auto kBareWords = std::to_array<std::string_view>({"_host", "_bits", "_version"});
-
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
 
 }  // namespace
 

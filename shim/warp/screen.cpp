@@ -14,7 +14,7 @@ using Mark = Quarantine::Mark;
 
 /// A million ids. Larger arrays are not searched.
 constexpr size_t kLargestArrayOfIds = 8 * kMiB;
-constexpr std::chrono::seconds kPatience{10};
+constexpr std::chrono::seconds kTimeout{10};
 
 /// Each word of a kernel's arguments, any of which may be an address or an id.
 std::vector<uint64_t> words_of(const Driver& driver, const Work& work) {
@@ -34,7 +34,7 @@ std::optional<uint64_t> search_array(Core& core, const Allocation& array, CUstre
   std::vector<uint64_t> words(array.bytes / sizeof(uint64_t));
   const auto read = [&] { return driver.cuMemcpyDtoH(words.data(), array.address, array.bytes); };
   CUresult status = CUDA_ERROR_NOT_READY;
-  poll_until(kPatience, [&] {
+  poll_until(kTimeout, [&] {
     const bool could_look = core.captures.while_none([&] {
       if (driver.cuStreamQuery(stream) == CUDA_SUCCESS &&
           driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS)
@@ -95,7 +95,7 @@ std::optional<std::string> objection_to(Core& core, const Work& work, const Guar
   std::vector<uint64_t> words = words_of(core.driver, work);
   words.insert(words.end(), {work.from, work.to != call.object_id() ? work.to : 0});
   for (const uint64_t word : words) {
-    for (const DryRanges::Range& range : core.dry_ranges.unbacked_for(word)) {
+    for (const DryRanges::Range& range : core.dry_ranges.unbacked_ranges_at(word)) {
       if (call.is_dry) return;
       CUdeviceptr address = range.address;
       const Request request{.bytes = range.bytes,

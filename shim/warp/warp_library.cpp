@@ -53,7 +53,7 @@ WarpLibrary::WarpLibrary(void* handle, const Library& library) : handle(handle),
 void* WarpLibrary::symbol(const char* name) const {
   void* found = real_dlsym()(handle, name);
   dlerror();
-  return library.holds(found) ? found : nullptr;
+  return library.contains(found) ? found : nullptr;
 }
 
 void WarpLibrary::do_without(std::string_view function, std::string_view why) {

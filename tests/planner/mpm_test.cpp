@@ -109,7 +109,7 @@ class Rates : public testing::Test {
 
 TEST_F(Rates, TheLargestOfEachSizeStays) {
   for (const Sample& sample : {eager(10, 500), eager(10, 700), eager(10, 600), eager(20, 1)})
-    ASSERT_FALSE(file.keep(sample));
+    ASSERT_FALSE(file.keep(sample).failed());
   const auto samples = file.read("scene");
   ASSERT_EQ(samples.size(), 2);
   EXPECT_EQ(samples[0].bytes, 700);
@@ -123,10 +123,10 @@ TEST_F(Rates, NoWriterLosesAnothersSample) {
     writers.emplace_back([&, writer] {
       int retries = 0;
       for (uint64_t i = 1; i <= 10;) {
-        const auto error = file.keep(eager(writer * 10 + i, 1));
+        const auto kept = file.keep(eager(writer * 10 + i, 1));
         // The wait for the lock is bounded, and on a slow disk the others' writes can outlast it.
-        if (error && error->message.starts_with("cannot lock") && ++retries <= 20) continue;
-        ASSERT_FALSE(error);
+        if (kept.failed() && kept.error().message.starts_with("cannot lock") && ++retries <= 20) continue;
+        ASSERT_FALSE(kept.failed());
         ++i;
       }
     });
@@ -136,7 +136,7 @@ TEST_F(Rates, NoWriterLosesAnothersSample) {
 }
 
 TEST_F(Rates, EveryCutAndEveryChangedByteIsNoticed) {
-  ASSERT_FALSE(file.keep({"a scene", Mode::graphs, 12, 345}));
+  ASSERT_FALSE(file.keep({"a scene", Mode::graphs, 12, 345}).failed());
   const std::string whole = read_file(file.path()).value_or("");
   for (size_t at = 0; at < whole.size(); ++at) {
     std::string changed = whole;

@@ -48,7 +48,7 @@ TEST_F(Gate, QueuedCallsReturnWhileTheirCopiesStillWaitForAKernel) {
   word = 1;
 
   ASSERT_OK(vmm.syncTransfer());
-  EXPECT_TRUE(vmm.isEvictedToHost(0) && holds(0, 1, 2));
+  EXPECT_TRUE(vmm.isEvictedToHost(0) && contains(0, 1, 2));
   EXPECT_EQ(patterns.wrong_words(), 0);
 }
 

@@ -33,7 +33,7 @@ class ManagerTest : public testing::Test {
     }
   }
 
-  bool holds(size_t first, size_t count, uint64_t version = 0) {
+  bool contains(size_t first, size_t count, uint64_t version = 0) {
     const uint64_t before = patterns.wrong_words();
     for (size_t page = first; page < first + count; ++page) {
       if (vmm.touchPageAsync(page) != CUDA_SUCCESS) return false;

@@ -18,7 +18,7 @@ TEST_F(Manager, AConfigOfZerosMeansTheDefaults) {
   ASSERT_OK(vmm.init());
   write(262143, 1);
   EXPECT_EQ(vmm.getPagePtr(262143), vmm.getBasePtr() + 512 * kGiB - kPage);
-  EXPECT_TRUE(holds(262143, 1));
+  EXPECT_TRUE(contains(262143, 1));
 }
 
 TEST_F(Manager, ANewPageIsFilledWithAnInt) {
@@ -39,9 +39,9 @@ TEST_F(Manager, TheStreamsAreOrderedBothWays) {
     ASSERT_OK(vmm.evictPageAsync(3));
     ASSERT_OK(vmm.evictPage(4));
     EXPECT_TRUE(!vmm.isMapped(3) && vmm.isEvictedToHost(3) && vmm.getEvictedPageCount() == 2);
-    ASSERT_TRUE(holds(3, 2, version));
+    ASSERT_TRUE(contains(3, 2, version));
   }
-  EXPECT_FALSE(holds(3, 1, 99));
+  EXPECT_FALSE(contains(3, 1, 99));
   EXPECT_OK(vmm.syncTransfer());
 }
 
@@ -64,7 +64,7 @@ TEST_F(Manager, NothingMovesOrWaitsWhileTheComputeStreamIsCaptured) {
     CUgraph graph = nullptr;
     ASSERT_OK(cuStreamEndCapture(stream, &graph));
     ASSERT_OK(cuGraphDestroy(graph));
-    EXPECT_TRUE(holds(0, 2));
+    EXPECT_TRUE(contains(0, 2));
     ASSERT_OK(vmm.destroy(false));
   }
 }
@@ -80,7 +80,7 @@ TEST_F(Manager, EvictionFreesDeviceMemoryAndTrimmingHostMemory) {
   EXPECT_GE(vmm.getCounters().host_bytes, 40 * kPage);
   ASSERT_OK(vmm.trimHost());
   EXPECT_EQ(vmm.getCounters().host_bytes, 0);
-  EXPECT_TRUE(holds(0, 40));
+  EXPECT_TRUE(contains(0, 40));
 }
 
 TEST_F(Manager, ABudgetEvictsWhatWasTouchedLongestAgoAndNeverAPinnedPage) {
@@ -98,7 +98,7 @@ TEST_F(Manager, ABudgetEvictsWhatWasTouchedLongestAgoAndNeverAPinnedPage) {
   ASSERT_OK(vmm.unpinRange(0, 1));
   EXPECT_REFUSED(vmm.unpinRange(0, 1), CUDA_ERROR_INVALID_VALUE, "not pinned");
   write(5, 30);
-  EXPECT_TRUE(holds(0, 35));
+  EXPECT_TRUE(contains(0, 35));
   EXPECT_EQ(vmm.getCounters().peak_resident_bytes, 4 * kPage);
   EXPECT_EQ(vmm.getCounters().automatic_evictions, vmm.getCounters().evictions);
 }
@@ -112,7 +112,7 @@ TEST_F(Manager, PrefetchBringsTheNextPagesAndStopsAtTheEnd) {
   ASSERT_OK(vmm.syncTransfer());
   EXPECT_EQ(vmm.getMappedPageCount(), 6);
   EXPECT_EQ(vmm.getCounters().prefetches, 4);
-  EXPECT_TRUE(holds(13, 1));
+  EXPECT_TRUE(contains(13, 1));
 }
 
 TEST_F(Manager, PrefetchMakesRoomAndReadsTheStoreInTheBackground) {
@@ -127,7 +127,7 @@ TEST_F(Manager, PrefetchMakesRoomAndReadsTheStoreInTheBackground) {
   ASSERT_OK(vmm.touchPage(0));
   ASSERT_OK(vmm.syncTransfer());
   EXPECT_TRUE(vmm.isMapped(0) && vmm.isMapped(1) && vmm.isMapped(2) && !vmm.isMapped(3));
-  EXPECT_TRUE(holds(0, 20));
+  EXPECT_TRUE(contains(0, 20));
   EXPECT_EQ(vmm.getCounters().host_bytes, 2 * kPage);
 }
 
@@ -152,7 +152,7 @@ TEST_F(Manager, ItsThreadsLeaveACaptureAlone) {
   EXPECT_OK(vmm.syncTransfer());
   ASSERT_OK(cuStreamEndCapture(own, &graph));
   EXPECT_OK(cuGraphDestroy(graph));
-  EXPECT_TRUE(holds(0, 4));
+  EXPECT_TRUE(contains(0, 4));
 }
 
 TEST_F(Manager, WithBothBoundsReachedPagesCanStillBeSwappedAndFlushed) {
@@ -164,11 +164,11 @@ TEST_F(Manager, WithBothBoundsReachedPagesCanStillBeSwappedAndFlushed) {
                         .store_path = in_place ? folder : ""}));
     write(0, 4);
     EXPECT_REFUSED(vmm.touchPage(4), CUDA_ERROR_OUT_OF_MEMORY, "max_host_bytes");
-    EXPECT_TRUE(holds(0, 4));
+    EXPECT_TRUE(contains(0, 4));
     ASSERT_OK(vmm.destroy());
   }
   ASSERT_OK(vmm.init({.va_size_bytes = kGiB, .store_path = folder}));
-  EXPECT_TRUE(holds(0, 4));
+  EXPECT_TRUE(contains(0, 4));
 }
 
 TEST_F(Manager, AStoreThatThrowsOnlyFails) {
@@ -183,7 +183,7 @@ TEST_F(Manager, AStoreThatThrowsOnlyFails) {
   ASSERT_OK(vmm.init(config));
   write(0, 1);
   EXPECT_REFUSED(vmm.flush(), CUDA_ERROR_OPERATING_SYSTEM, "the store threw: no");
-  EXPECT_TRUE(holds(0, 1));
+  EXPECT_TRUE(contains(0, 1));
 }
 
 TEST_F(Manager, KernelsCanUseAnEvictedPageInPlace) {
@@ -194,7 +194,7 @@ TEST_F(Manager, KernelsCanUseAnEvictedPageInPlace) {
   patterns.check(vmm.getPagePtr(1), kPage, key_of(1), vmm.getComputeStream());
   patterns.write(vmm.getPagePtr(2), kPage, key_of(2, 7), vmm.getComputeStream());
   EXPECT_EQ(vmm.getMappedPageCount(), 0);
-  EXPECT_TRUE(holds(2, 1, 7));
+  EXPECT_TRUE(contains(2, 1, 7));
   EXPECT_EQ(patterns.wrong_words(), 0);
 }
 
@@ -224,7 +224,7 @@ TEST_F(Manager, WorkOnTheDefaultStreamEndsBeforeADiscardAFlushOrTheEnd) {
   ASSERT_OK(vmm.destroy(false));
   ASSERT_OK(cuCtxSynchronize());
   ASSERT_OK(vmm.init(config));
-  EXPECT_TRUE(holds(0, 1, 5));
+  EXPECT_TRUE(contains(0, 1, 5));
 }
 
 TEST_F(Manager, ANewPageNeverTakesTheRoomThatASwapHasMade) {
@@ -278,8 +278,8 @@ TEST_F(Manager, ADiscardedPageIsNewAgain) {
   EXPECT_REFUSED(vmm.discardRange(0, kPage + 1), CUDA_ERROR_INVALID_VALUE, "not whole pages");
   ASSERT_OK(vmm.discardRange(0, 2 * kPage));
   EXPECT_EQ(vmm.getMappedPageCount() + vmm.getEvictedPageCount(), 1);
-  EXPECT_FALSE(holds(1, 1));
-  EXPECT_TRUE(holds(2, 1));
+  EXPECT_FALSE(contains(1, 1));
+  EXPECT_TRUE(contains(2, 1));
 }
 
 TEST_F(Manager, UseBeforeInitOrAfterDestroyIsNamed) {
@@ -328,14 +328,14 @@ TEST_F(Manager, AFullHostLeavesPagesOnTheDevice) {
   write(0, 5);
   EXPECT_REFUSED(vmm.evictRange(0, 5 * kPage), CUDA_ERROR_OUT_OF_MEMORY, "max_host_bytes");
   EXPECT_EQ(vmm.getMappedPageCount(), 2);
-  EXPECT_TRUE(holds(0, 5));
+  EXPECT_TRUE(contains(0, 5));
   ASSERT_OK(vmm.destroy());
 
   setenv("VRAMGUARD_HOST_FLOOR", "100%", 1);
   ASSERT_OK(vmm.init(config));
   write(0, 1);
   EXPECT_REFUSED(vmm.evictPage(0), CUDA_ERROR_OUT_OF_MEMORY, "VRAMGUARD_HOST_FLOOR");
-  EXPECT_TRUE(holds(0, 1));
+  EXPECT_TRUE(contains(0, 1));
 }
 
 }  // namespace

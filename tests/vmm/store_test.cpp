@@ -33,7 +33,7 @@ TEST_F(Store, PagesFromEveryTierAreFoundAgain) {
   ASSERT_OK(vmm.init(config));
   EXPECT_TRUE(vmm.isEvictedToHost(5));
   EXPECT_EQ(vmm.getEvictedPageCount(), 6);
-  EXPECT_TRUE(holds(0, 6));
+  EXPECT_TRUE(contains(0, 6));
 }
 
 TEST_F(Store, OnlyAFlushChangesIt) {
@@ -46,7 +46,7 @@ TEST_F(Store, OnlyAFlushChangesIt) {
   ASSERT_OK(vmm.destroy(false));
   ASSERT_OK(vmm.init(config));
   EXPECT_EQ(vmm.getEvictedPageCount(), 5);
-  EXPECT_TRUE(holds(0, 3, 1) && holds(3, 2, 0));
+  EXPECT_TRUE(contains(0, 3, 1) && contains(3, 2, 0));
 }
 
 TEST_F(Store, ItReusesItsSlots) {
@@ -74,7 +74,7 @@ TEST_F(Store, ADamagedPageIsNamedAndNeverMapped) {
                  "page 1 in the store at '" + folder + "' is damaged");
   EXPECT_REFUSED(vmm.touchPage(5), CUDA_ERROR_ILLEGAL_STATE, "page 5: ");
   EXPECT_EQ(vmm.getMappedPageCount(), 0);
-  EXPECT_TRUE(holds(0, 1) && holds(2, 3));
+  EXPECT_TRUE(contains(0, 1) && contains(2, 3));
   ASSERT_OK(vmm.discardRange(kPage, kPage));
   EXPECT_OK(vmm.touchPage(1));
 }
@@ -88,7 +88,7 @@ TEST_F(Store, AnotherPageSizeASmallerRangeAndANewerFormatAreNamedAndLeftAlone) {
   EXPECT_REFUSED(vmm.init(config), CUDA_ERROR_NOT_SUPPORTED, "has format 2");
   flip("/index", 8, 3);
   ASSERT_OK(vmm.init(config));
-  EXPECT_TRUE(holds(0, 6));
+  EXPECT_TRUE(contains(0, 6));
 }
 
 TEST_F(Store, AnyChangeToTheIndexIsNoticed) {
@@ -119,7 +119,7 @@ TEST_F(Store, AFullDiskLosesNothing) {
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &sizes), 0);
   ASSERT_OK(vmm.destroy());
   ASSERT_OK(vmm.init(config));
-  EXPECT_TRUE(holds(0, 12));
+  EXPECT_TRUE(contains(0, 12));
 }
 
 // Made from the format's description, with checksums from libxxhash.

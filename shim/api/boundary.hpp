@@ -12,9 +12,9 @@
 
 namespace vramguard {
 
-/// No exception reaches a C caller.
+/// Returns what `body` returns, or `fallback` if it throws: no exception may reach a C caller.
 template <class Body>
-auto or_else(std::invoke_result_t<Body> fallback, Body body) noexcept {
+auto catch_or(std::invoke_result_t<Body> fallback, Body body) noexcept {
   try {
     return body();
   } catch (const std::exception&) {
@@ -22,9 +22,9 @@ auto or_else(std::invoke_result_t<Body> fallback, Body body) noexcept {
   }
 }
 
-/// The caller's struct may be of an earlier release, or of a later one.
+/// Copies a result into the caller's struct, which may be smaller or larger if it is of another release.
 template <class Struct>
-void give_struct(const Struct& whole, Struct* output, size_t size) {
+void copy_struct_out(const Struct& whole, Struct* output, size_t size) {
   std::memset(output, 0, size);
   std::memcpy(output, &whole, std::min(size, sizeof whole));
 }

@@ -1,4 +1,4 @@
-#include "shim/root/ending.hpp"
+#include "shim/root/exit_handlers.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,10 +15,10 @@
 namespace vramguard {
 namespace {
 
-/// Null in a forked child that has allocated nothing: it inherits these handlers, and not the parent's news.
+/// Null in a forked child that has allocated nothing: it inherits these handlers, but not the parent's
+/// record.
 record::Writer* own_record() {
-  Core* own = core_if_made();
-  Accounts::Books* books = own != nullptr ? own->accounts.books_if_open() : nullptr;
+  Accounts::Books* books = books_if_open();
   return books != nullptr ? &books->record : nullptr;
 }
 
@@ -30,8 +30,7 @@ void print_report(record::Writer& record) {
   const uint64_t requests = core().faults.requests() - failure->request;
   const uint64_t seconds = less_or_zero(record::unix_ms(), failure->unix_ms) / 1000;
   if (requests > 0)
-    text += formatted("\n  That was {} s and {} allocation{} before the end.", seconds, requests,
-                      requests == 1 ? "" : "s");
+    text += formatted("\n  That was {} s and {} before the end.", seconds, count_of(requests, "allocation"));
   if (text.find(" at site @") != std::string::npos) {
     text += record.path().empty()
                 ? "\n  For the sites' stacks, run with --report FILE, and then `vramguard report FILE`."
@@ -56,7 +55,7 @@ void print_report_in_signal_handler(const record::Writer& record) {
 
 /// Every process comes here, from a signal handler too, so it takes no lock. `name` is the function that was
 /// called.
-[[noreturn]] void exit_at_once(std::string_view name, int status) {
+[[noreturn]] void exit_immediately(std::string_view name, int status) {
   record::Writer* record = own_record();
   // A child of `vfork` has its parent's memory, and no handler of `fork` has told it so.
   const bool is_own = record != nullptr && std::cmp_equal(record->header().pid, getpid());
@@ -72,7 +71,8 @@ void at_exit(int status, void* /*unused*/) {
     core().failures.check_injected_context();
     if (const auto& spill = core().spill) spill->say_farewell();
     if (note_exit(*record, status)) print_report(*record);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be said
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be logged
   }
 }
 
@@ -87,14 +87,14 @@ void at_crash(int number) {
 
 }  // namespace
 
-void watch_exit() {
+void install_exit_handler() {
   static constinit std::atomic<bool> watching{false};
   if (!watching.exchange(true)) on_exit(at_exit, nullptr);
 }
 
-void watch_exit_and_crashes() {
+void install_crash_handlers() {
   static constinit std::atomic<bool> watching{false};
-  watch_exit();
+  install_exit_handler();
   if (watching.exchange(true)) return;
   for (const int number : {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) {
     struct sigaction action{};
@@ -108,8 +108,10 @@ void watch_exit_and_crashes() {
 }  // namespace vramguard
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): they are the C library's names
-extern "C" [[gnu::visibility("default")]] void _exit(int status) { vramguard::exit_at_once("_exit", status); }
+extern "C" [[gnu::visibility("default")]] void _exit(int status) {
+  vramguard::exit_immediately("_exit", status);
+}
 extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept {
-  vramguard::exit_at_once("_Exit", status);
+  vramguard::exit_immediately("_Exit", status);
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <exception>
 
-#include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/spill_handlers.hpp"
@@ -15,10 +14,10 @@ template <class Handler>
 constexpr bool kIsForSpill = std::is_base_of_v<hooks::ForSpill, Handler>;
 
 template <HookId Id, class Function, class Handler>
-struct Door;
+struct EntryPoint;
 
 template <HookId Id, class Handler, class... Args>
-struct Door<Id, CUresult (*)(Args...), Handler> {
+struct EntryPoint<Id, CUresult (*)(Args...), Handler> {
   static constexpr auto kIndex = static_cast<size_t>(Id);
   static constexpr bool kPerThread = std::string_view(kHookNames[kIndex]).ends_with("_ptsz") ||
                                      std::string_view(kHookNames[kIndex]).ends_with("_ptds");
@@ -33,7 +32,7 @@ struct Door<Id, CUresult (*)(Args...), Handler> {
     const Override inside(this_thread.inside_hook, true);
     try {
       const CUresult status =
-          Handler::handle(HookCall{kHookNames[kIndex], VRAMGUARD_CALLER(), kPerThread}, real, args...);
+          Handler::handle(HookCall{{kHookNames[kIndex], VRAMGUARD_CALLER()}, kPerThread}, real, args...);
       if (status != CUDA_SUCCESS) core().failures.note_if_context_lost(status);
       return status;
     } catch (const std::exception&) {  // Only the host running out of memory gets here.
@@ -43,7 +42,7 @@ struct Door<Id, CUresult (*)(Args...), Handler> {
 };
 
 template <HookId Id, class Handler, class... Args>
-struct Door<Id, nvmlReturn_t (*)(Args...), Handler> {
+struct EntryPoint<Id, nvmlReturn_t (*)(Args...), Handler> {
   static constexpr auto kIndex = static_cast<size_t>(Id);
 
   static nvmlReturn_t enter(Args... args) noexcept {
@@ -55,7 +54,7 @@ struct Door<Id, nvmlReturn_t (*)(Args...), Handler> {
 
     const Override inside(this_thread.inside_hook, true);
     try {
-      return Handler::handle(HookCall{kHookNames[kIndex], {}, false}, real, args...);
+      return Handler::handle(HookCall{{kHookNames[kIndex], {}}, false}, real, args...);
     } catch (const std::exception&) {
       return NVML_ERROR_MEMORY;
     }
@@ -69,9 +68,9 @@ void vramguard_exports_begin();
 void vramguard_exports_end();
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define HOOK(symbol, type, handler)                                 \
-  extern const std::type_identity_t<type> vramguard_door_##symbol = \
-      Door<HookId::id_##symbol, type, hooks::handler>::enter;
+#define HOOK(symbol, type, handler)                                  \
+  extern const std::type_identity_t<type> vramguard_entry_##symbol = \
+      EntryPoint<HookId::id_##symbol, type, hooks::handler>::enter;
 #include "shim/hooks/hooks.def"
 #undef HOOK
 }
@@ -91,8 +90,8 @@ void* hook_for(std::string_view symbol, void* function) noexcept {
                                   : driver != nullptr ? &driver->hooked
                                                       : nullptr;
   if (hooked == nullptr) return function;
-  const std::array doors{
-#define HOOK(symbol, type, handler) reinterpret_cast<void*>(vramguard_door_##symbol),
+  const std::array entry_points{
+#define HOOK(symbol, type, handler) reinterpret_cast<void*>(vramguard_entry_##symbol),
 #include "shim/hooks/hooks.def"
 #undef HOOK
   };
@@ -103,7 +102,7 @@ void* hook_for(std::string_view symbol, void* function) noexcept {
   };
   const auto match = static_cast<size_t>(std::ranges::find(*hooked, function) - hooked->begin());
   return match == kHookCount || (kAreForSpill.at(match) && !config().settings.spill) ? function
-                                                                                     : doors.at(match);
+                                                                                     : entry_points.at(match);
 }
 
 }  // namespace vramguard

@@ -5,10 +5,10 @@ namespace vramguard {
 
 /// At `exit`: closes the record, and prints the latest out-of-memory report if the status is not zero.
 /// The shim's own `_exit` and `_Exit` do the same, as far as that is safe in a signal handler.
-void watch_exit();
+void install_exit_handler();
 
 /// At an abort or a crash too: notes the signal in the record and prints the report, unless the program
 /// handles those signals itself.
-void watch_exit_and_crashes();
+void install_crash_handlers();
 
 }  // namespace vramguard

@@ -1,4 +1,4 @@
-#include "shim/root/dlsym_door.hpp"
+#include "shim/root/dlsym_hook.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -51,7 +51,7 @@ DlsymAnswer hide(const char* name) { return {real_dlsym()(RTLD_NEXT, name), null
 DlsymAnswer answer_unhooked(void* handle, const char* name, void* caller) {
   void* function = name[0] == 'c' ? unknown_export(name) : nullptr;
   if (function == nullptr) return forward();
-  // For a caller that comes after us, the next one is not ours to tell.
+  // We cannot resolve RTLD_NEXT for a caller that is loaded after the shim.
   void* found = handle != RTLD_NEXT || comes_before_us(caller) ? real_dlsym()(handle, name) : nullptr;
   if (found == nullptr && handle == RTLD_DEFAULT) found = find_near(caller, name);
   return found == function ? answer(stub_for_unknown(name, function)) : forward();
