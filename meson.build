@@ -16,7 +16,7 @@ sanitized = sanitizer not in ['', 'none']
 quick = sanitized or get_option('optimization') == '0'
 
 add_project_arguments('-fvisibility=hidden', '-ffunction-sections', '-fdata-sections',
-                      '-Wno-missing-field-initializers', language: 'cpp')
+                      '-Wno-missing-field-initializers', '-Wno-subobject-linkage', language: 'cpp')
 if sanitizer.contains('address')
   add_project_arguments('-fno-sanitize-recover=all', language: 'cpp')
 endif
@@ -33,12 +33,11 @@ uninstrumented = ['-fno-sanitize=all']
 # For what must need only libc.
 self_contained = ['-Wl,--gc-sections'] + (sanitized ? [] : ['-static-libstdc++', '-static-libgcc'])
 
-# The plain build goes without, and so proves that each file has its own includes.
-precompiled = {}
-foreach name : ['standard', 'shim', 'command', 'googletest']
-  header = meson.project_source_root() / 'packaging/precompiled' / name + '_pch.hpp'
-  precompiled += {name: quick or meson.is_cross_build() ? header : []}
-endforeach
+# Most of the time that a file takes to compile goes on its headers, so related files are compiled as one unit:
+#   custom_target(output: 'NAME_unit.cpp', input: SOURCES, kwargs: unit)
+# The files of a unit share their anonymous namespaces. Meson's own unity build names the files by absolute paths, with
+# which ccache could not serve a wheel's build. scripts/lint reads each file alone, and so checks its includes.
+unit = {'command': [find_program('printf'), '#include "%s"\n', '@INPUT@'], 'capture': true}
 
 # Where the command looks for the files that it needs.
 own_folder = (wheel ? python.get_install_dir() : get_option('libdir')) / 'vramguard'
@@ -62,9 +61,8 @@ shim = shared_library('vramguard', link_whole: [shim_logic, shim_doors, dlsym_fi
 # Apart, since nothing else is compiled differently for a wheel.
 own_files = static_library('own_files', 'cli/own_files.cpp', dependencies: base,
                            cpp_args: [cli_args, '-DVRAMGUARD_IN_WHEEL=@0@'.format(wheel)])
-executable('vramguard', cli_sources, cpp_args: cli_args, cpp_pch: precompiled['command'],
-           link_with: [own_files, page], dependencies: planner, link_args: self_contained,
-           link_depends: death_watch, install: true)
+executable('vramguard', cli_units, cpp_args: cli_args, link_with: [own_files, page], dependencies: planner,
+           link_args: self_contained, link_depends: death_watch, install: true)
 
 subdir('packaging')
 if get_option('tests')

@@ -12,7 +12,7 @@
 namespace vramguard::cli {
 namespace {
 
-struct Options {
+struct DoctorOptions {
   std::optional<std::string> python;
   Patience patience{120};
   bool json = false;
@@ -59,7 +59,7 @@ Json as_json(const std::vector<Finding>& findings, bool is_simulated) {
   return {{"format", 1}, {"usable", is_usable(findings)}, {"simulated", is_simulated}, {"checks", checks}};
 }
 
-int examine(const Options& options) {
+int examine(const DoctorOptions& options) {
   std::vector<Finding> findings{check_shim(options.patience), check_host(load_settings(environ).settings)};
   const DriverFindings driver = check_driver(options.patience);
   findings.insert(findings.end(), driver.findings.begin(), driver.findings.end());
@@ -77,7 +77,7 @@ int examine(const Options& options) {
 
 Action declare_doctor(Flags flags) {
   auto launch = std::make_shared<Launch>(flags, Words{"--floor", "--limit", "--sim"});
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<DoctorOptions>();
   flags.add({"--python", "PROGRAM"}, options->python, "The Python that is checked, with its Warp (python3)");
   flags.add_seconds(
       "--timeout", [options](double seconds) { options->patience = Patience(seconds); },

@@ -1,5 +1,5 @@
 cli_sources = files(
-  'command_line.cpp', 'launch.cpp', 'machine.cpp', 'main.cpp', 'output_kinds.cpp', 'standard_streams.cpp',
+  'launch.cpp', 'machine.cpp', 'main.cpp', 'output_kinds.cpp', 'standard_streams.cpp',
   'words.cpp',
   'doctor.cpp', 'doctor/apart.cpp', 'doctor/driver.cpp', 'doctor/host.cpp', 'doctor/shim.cpp', 'doctor/trial.cpp',
   'doctor/python.cpp', 'doctor/warp.cpp',
@@ -20,3 +20,6 @@ death_watch = shared_library('vramguard-deaths', 'sweep/death_watch.cpp', depend
                              install: true, install_dir: own_folder)
 
 subdir('render')
+
+# The parser of the command line is apart, since CLI11 takes as long to compile as dozens of other files.
+cli_units = [files('command_line.cpp'), custom_target(output: 'cli_unit.cpp', input: cli_sources, kwargs: unit)]

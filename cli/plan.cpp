@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kRefused = 3;
 
-struct Options {
+struct PlanOptions {
   std::optional<std::string> particles;
   std::string worlds = "1";
   std::optional<std::string> free;
@@ -40,7 +40,7 @@ Result<int64_t> parse_number(std::string_view flag, std::string_view text) {
                 error == std::errc::result_out_of_range ? "the count overflows" : "expected a whole number")};
 }
 
-int forget(const Options& options, const mpm::RateFile& file) {
+int forget(const PlanOptions& options, const mpm::RateFile& file) {
   const auto gone = file.forget(options.scene.value_or(""));
   if (!gone) return fail(gone.error());
   if (options.json) {
@@ -51,7 +51,7 @@ int forget(const Options& options, const mpm::RateFile& file) {
   return 0;
 }
 
-int list(const Options& options, const mpm::RateFile& file) {
+int list(const PlanOptions& options, const mpm::RateFile& file) {
   Json samples = Json::array();
   for (const mpm::Sample& one : options.scene ? file.read(*options.scene) : file.read()) {
     samples.push_back({{"scene", one.scene},
@@ -67,7 +67,7 @@ int list(const Options& options, const mpm::RateFile& file) {
   return 0;
 }
 
-void print(const Options& options, const mpm::Plan& plan, bool is_checked) {
+void print(const PlanOptions& options, const mpm::Plan& plan, bool is_checked) {
   if (options.json) {
     print_json({{"format", 1},
                 {"mode", name_of(plan.mode)},
@@ -93,7 +93,7 @@ void print(const Options& options, const mpm::Plan& plan, bool is_checked) {
 }
 
 /// A share in `--free` is of the device, and so needs one, as no `--free` at all does.
-Result<uint64_t> free_bytes(const Options& options, const std::optional<Size>& given) {
+Result<uint64_t> free_bytes(const PlanOptions& options, const std::optional<Size>& given) {
   if (given && !given->is_share()) return given->of(0);
   auto machine = Machine::open();
   if (!machine) return Error{machine.error().message + ", and --free SIZE plans without one"};
@@ -103,7 +103,7 @@ Result<uint64_t> free_bytes(const Options& options, const std::optional<Size>& g
   return given ? given->of(room->total) : room->usable;
 }
 
-int plan(const Options& options, const Settings& settings, const mpm::RateFile& file) {
+int plan(const PlanOptions& options, const Settings& settings, const mpm::RateFile& file) {
   if (!options.particles) return fail({"plan needs --particles N, or --list or --forget"}, kWrongCall);
   const auto particles = parse_number("--particles", *options.particles);
   const auto worlds = parse_number("--worlds", options.worlds);
@@ -132,7 +132,7 @@ int plan(const Options& options, const Settings& settings, const mpm::RateFile& 
   return plan->mode == mpm::Mode::refused ? kRefused : 0;
 }
 
-int act(const Options& options) {
+int act(const PlanOptions& options) {
   if (const auto error = options.scene ? mpm::check_scene_name(*options.scene) : std::nullopt) {
     return fail({"--scene: " + error->message}, kWrongCall);
   }
@@ -145,7 +145,7 @@ int act(const Options& options) {
 }  // namespace
 
 Action declare_plan(Flags flags) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<PlanOptions>();
   flags.add({"--particles", "N"}, options->particles, "Particles in each world");
   flags.add({"--worlds", "W"}, options->worlds, "Worlds (1)");
   flags.add_switch("--body", options->body, "The scene has a body, however distant");

@@ -17,7 +17,7 @@ constexpr uint64_t kSmallestChunk = kMiB;
 
 volatile std::sig_atomic_t interruption = 0;
 
-struct Options {
+struct ProbeOptions {
   std::string chunk = "512MiB";
   int device = 0;
   bool json = false;
@@ -114,7 +114,7 @@ struct Findings {
   Room released;
 };
 
-void print(const Options& options, const Findings& found) {
+void print(const ProbeOptions& options, const Findings& found) {
   if (options.json) {
     print_json({{"format", 1},
                 {"device", options.device},
@@ -140,7 +140,7 @@ void print(const Options& options, const Findings& found) {
   print_formatted("stopped by   {}: {}\n", found.stop.reason, found.stop.why);
 }
 
-int probe(const Options& options) {
+int probe(const ProbeOptions& options) {
   const auto chunk = parse_size(options.chunk);
   if (!chunk) return fail({"--chunk '" + options.chunk + "': " + chunk.error().message}, kWrongCall);
   auto opened = Machine::open();
@@ -177,7 +177,7 @@ int probe(const Options& options) {
 
 Action declare_probe(Flags flags) {
   auto launch = std::make_shared<Launch>(flags, Words{"--floor", "--limit", "--sim"});
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<ProbeOptions>();
   flags.add({"--chunk", "SIZE"}, options->chunk, "Size of each allocation (512MiB)");
   flags.add({"--device", "N"}, options->device, "The device's number (0)");
   flags.add_switch("--json", options->json, "Print JSON");

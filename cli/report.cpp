@@ -24,7 +24,7 @@ struct Output {
   std::optional<std::string> path = {};
 };
 
-struct Options {
+struct ReportOptions {
   Words files;
   bool full = false;
   bool json = false;
@@ -41,7 +41,7 @@ struct Options {
 };
 
 /// `--html run-*.vg` would otherwise write over the first record.
-std::optional<Error> check_paths(const Options& options) {
+std::optional<Error> check_paths(const ReportOptions& options) {
   std::map<std::filesystem::path, const char*> flags;
   for (const Output* output : options.chosen()) {
     const std::string path = output->path.value_or("");
@@ -60,7 +60,7 @@ void say_renumbered_devices(std::span<const Rank> ranks) {
     say(formatted("device {} in PyTorch's viewer is cuda:{} of {}", number++, device, rank->label));
 }
 
-int write_outputs(const Options& options, std::span<const Rank> ranks, Symbols& symbols) {
+int write_outputs(const ReportOptions& options, std::span<const Rank> ranks, Symbols& symbols) {
   int status = 0;
   for (const Output* output : options.chosen()) {
     OutputFile out(output->path.value_or(""), output->kind);
@@ -74,7 +74,7 @@ int write_outputs(const Options& options, std::span<const Rank> ranks, Symbols& 
   return status;
 }
 
-int report(const Options& options) {
+int report(const ReportOptions& options) {
   if (const auto error = check_paths(options)) return fail(*error, kWrongCall);
   const bool needs_sites = !options.json || !options.chosen().empty();
   Symbols symbols;
@@ -101,7 +101,7 @@ int report(const Options& options) {
 }  // namespace
 
 Action declare_report(Flags flags) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<ReportOptions>();
   flags.add_operands("FILE", options->files, "A record. Several, one for each rank, merge into one view");
   flags.add_switch("--full", options->full,
                    "Print every process and every line, with the largest sites' stacks");

@@ -17,7 +17,7 @@
 namespace vramguard::cli {
 namespace {
 
-struct Options {
+struct TopOptions {
   bool once = false;
   bool json = false;
   std::optional<std::string> metrics;  ///< Empty for the standard output.
@@ -26,7 +26,7 @@ struct Options {
 
 class Watch {
  public:
-  explicit Watch(const Options& options) : options_(options) {
+  explicit Watch(const TopOptions& options) : options_(options) {
     sigemptyset(&endings_);
     for (const int ending : {SIGINT, SIGTERM, SIGHUP}) {
       struct sigaction action{};  // Under nohup, a hang-up is none.
@@ -55,7 +55,7 @@ class Watch {
   }
 
  private:
-  const Options& options_;
+  const TopOptions& options_;
   sigset_t endings_{};
   std::vector<uint64_t> newer_pids_;
 };
@@ -72,7 +72,7 @@ void draw(std::string_view text) {
   std::cout << "\x1b[J" << std::flush;
 }
 
-int show_table(const Options& options, Watch& watch) {
+int show_table(const TopOptions& options, Watch& watch) {
   const bool redraws = !options.once && isatty(STDOUT_FILENO) != 0;
   if (redraws) std::cout << "\x1b[2J";
   std::vector<Process> earlier;
@@ -100,7 +100,7 @@ int write_metrics(const std::string& path, std::span<const Process> processes) {
   return error ? fail(*error) : 0;
 }
 
-int keep_metrics(const std::string& path, const Options& options, Watch& watch) {
+int keep_metrics(const std::string& path, const TopOptions& options, Watch& watch) {
   if (const auto error = check_replaceable("--prometheus", path, kMetricsOutput))
     return fail(*error, kWrongCall);
   watch.defer_endings();
@@ -114,7 +114,7 @@ int keep_metrics(const std::string& path, const Options& options, Watch& watch) 
   return options.once ? 0 : write_metrics(path, {});  // Nobody keeps the figures true from here on.
 }
 
-int top(const Options& options) {
+int top(const TopOptions& options) {
   Watch watch(options);
   if (options.json) {
     print_json(top_as_json(watch.look()));
@@ -129,7 +129,7 @@ int top(const Options& options) {
 }  // namespace
 
 Action declare_top(Flags flags) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<TopOptions>();
   flags.add_switch("--once", options->once, "Look once, and exit");
   flags.add_switch("--json", options->json, "Print JSON, once");
   flags.add_with_optional_value(

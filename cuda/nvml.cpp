@@ -26,9 +26,9 @@ std::string uuid_of(const Driver& driver, CUdevice device) {
 }  // namespace
 
 Nvml::Nvml(FunctionRef<void*(const char*)> find_symbol){
-#define VRAMGUARD_BIND(name) \
+#define VRAMGUARD_BIND_NVML(name) \
   bind_function<NVML_ERROR_FUNCTION_NOT_FOUND>(name, find_symbol(VRAMGUARD_QUOTE(name)));
-    VRAMGUARD_NVML_FUNCTIONS(VRAMGUARD_BIND)}
+    VRAMGUARD_NVML_FUNCTIONS(VRAMGUARD_BIND_NVML)}
 
 std::optional<CUdevice> Nvml::ordinal_of(const Driver& driver, nvmlDevice_t device) const {
   std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};

@@ -9,7 +9,7 @@
 namespace vramguard {
 namespace {
 
-struct Walk {
+struct GraphWalk {
   void visit(CUgraph graph) {  // NOLINT(misc-no-recursion): graphs nest as a tree
     size_t count = 0;
     if (driver.cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return;
@@ -88,7 +88,7 @@ uint64_t Footprint::peak_of(FunctionRef<bool(CUdeviceptr)> counts) const {
 }
 
 std::vector<Footprint> measure_footprints(const Driver& driver, CUgraph graph) {
-  Walk walk{driver};
+  GraphWalk walk{driver};
   walk.visit(graph);
   for (Footprint& footprint : walk.footprints) footprint.bytes = reserve_for(footprint.steps);
   if (!walk.frees_for_others.empty()) {

@@ -7,22 +7,22 @@
 namespace vramguard {
 namespace {
 
-constinit Once<Config> instance;
+constinit Once<Config> loaded_config;
 
 [[gnu::noinline]] const Config& load() {
   const LoadedSettings loaded = load_settings(environ);
   const Log log(loaded.settings.log_level, loaded.settings.log_file);
-  if (instance.offer(std::make_unique<Config>(loaded.settings, log))) {
+  if (loaded_config.offer(std::make_unique<Config>(loaded.settings, log))) {
     for (const auto& problem : loaded.bad_values) log.warn(problem + "; using the default");
     for (const auto& problem : loaded.unknown_variables) log.warn(problem);
   }
-  return *instance.peek();
+  return *loaded_config.peek();
 }
 
 }  // namespace
 
 const Config& config() {
-  const Config* loaded = instance.peek();
+  const Config* loaded = loaded_config.peek();
   return loaded != nullptr ? *loaded : load();
 }
 

@@ -17,12 +17,14 @@ endforeach
 dlsym_filter = static_library('dlsym_filter', 'loader/dlsym_entry.S', 'loader/dlsym_filter.cpp',
                               cpp_args: uninstrumented, dependencies: base)
 
-shim_logic = static_library('shim_logic', logic_sources, link_whole: [vmm_engine, placement],
-                            cpp_pch: precompiled['shim'], dependencies: [base, whole_program])
+logic_unit = custom_target(output: 'logic_unit.cpp', input: logic_sources, kwargs: unit)
+shim_logic = static_library('shim_logic', logic_unit, link_whole: [vmm_engine, placement],
+                            dependencies: [base, whole_program])
 
 assembly = static_library('assembly', 'hooks/exports.S', 'hooks/unknown_stubs.S', 'loader/trampoline.S',
                           dependencies: base)
-shim_doors = static_library('shim_doors', door_sources, link_whole: [embedding, assembly],
-                            cpp_pch: precompiled['shim'], dependencies: [base, whole_program])
+doors_unit = custom_target(output: 'doors_unit.cpp', input: door_sources, kwargs: unit)
+shim_doors = static_library('shim_doors', doors_unit, link_whole: [embedding, assembly],
+                            dependencies: [base, whole_program])
 
 install_headers('api/vramguard.h')

@@ -6,8 +6,9 @@ any_driver = {'link_args': ['-L' + fs.parent(sim_driver.full_path()), '-l:libcud
 faults_on_purpose = '-fno-sanitize=null,nonnull-attribute,pointer-overflow'
 
 # What depends on the processor. A cross build makes only these, for qemu.
-standin = static_library('standin_parts', 'programs/standin/arrays.cpp', 'programs/standin/objects.cpp',
-                         'programs/standin/runtime.cpp', cpp_args: faults_on_purpose, dependencies: base)
+standin_sources = files('programs/standin/arrays.cpp', 'programs/standin/objects.cpp', 'programs/standin/runtime.cpp')
+standin = static_library('standin_parts', custom_target(output: 'standin_unit.cpp', input: standin_sources, kwargs: unit),
+                         cpp_args: faults_on_purpose, dependencies: base)
 emulated = [shim, sim_driver, sim_nvml]
 standins = []
 foreach name, binding : {'standin': '-z,lazy', 'standin_now': '-z,relro,-z,now', 'standin_symbolic': '-Bsymbolic'}
@@ -38,27 +39,31 @@ if meson.is_cross_build()
   subdir_done()
 endif
 
-gtest = dependency('gtest_main')
+# GoogleTest's macros take long to optimise, and the tests spend their time in the product.
+gtest = declare_dependency(dependencies: dependency('gtest_main'), compile_args: '-O0')
 
 linked_to_warp = {'link_args': ['-L' + meson.current_build_dir(), '-lstandin'], 'link_depends': standins,
                   'build_rpath': '$ORIGIN', 'dependencies': base}
 executable('linked_to_warp', 'programs/linked_to_warp.cpp', kwargs: linked_to_warp)
 shared_library('linked_to_warp', 'programs/linked_to_warp.cpp', kwargs: linked_to_warp)
 
-executable('conformance', 'cuda/conformance.cpp', 'cuda/addresses.cpp', 'cuda/graphs.cpp', 'cuda/work.cpp',
-           cpp_args: faults_on_purpose, cpp_pch: precompiled['googletest'], dependencies: [cuda, gtest],
-           kwargs: any_driver)
+conformance_sources = files('cuda/conformance.cpp', 'cuda/addresses.cpp', 'cuda/graphs.cpp', 'cuda/work.cpp')
+executable('conformance', custom_target(output: 'conformance_unit.cpp', input: conformance_sources, kwargs: unit),
+           cpp_args: faults_on_purpose, dependencies: [cuda, gtest], kwargs: any_driver)
 executable('random_operations', 'programs/random_operations.cpp', dependencies: base, kwargs: any_driver)
 executable('spill_stress', 'programs/spill_stress.cpp', 'programs/spill_stress/worker.cpp', dependencies: base,
            kwargs: any_driver)
 
-executable('unit_tests', 'common/ledger_test.cpp', 'common/settings_test.cpp', 'common/sizes_test.cpp',
-           'common/host_memory_test.cpp', 'planner/mpm_test.cpp',
-           'planner/side_table_test.cpp', 'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/signature_test.cpp',
-           'vmm/heap_test.cpp', 'vmm/placement_test.cpp',
-           cpp_pch: precompiled['googletest'], link_with: shim_logic, dependencies: [planner, gtest], kwargs: any_driver)
+unit_test_sources = files(
+  'common/ledger_test.cpp', 'common/settings_test.cpp', 'common/sizes_test.cpp', 'common/host_memory_test.cpp',
+  'planner/mpm_test.cpp', 'planner/side_table_test.cpp',
+  'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/signature_test.cpp',
+  'vmm/heap_test.cpp', 'vmm/placement_test.cpp',
+)
+executable('unit_tests', custom_target(output: 'unit_tests_unit.cpp', input: unit_test_sources, kwargs: unit),
+           link_with: shim_logic, dependencies: [planner, gtest], kwargs: any_driver)
 
-executable('print_audit', 'programs/print_audit.cpp', link_with: shim_logic, dependencies: common)
+executable('print_audit', 'programs/print_audit.cpp', link_with: shim_logic, dependencies: planner)
 if not sanitized
   executable('address_sanitized', 'programs/loader/address_sanitized.cpp', dependencies: base,
              cpp_args: '-fsanitize=address', link_args: '-fsanitize=address')
@@ -80,7 +85,8 @@ shared_library('future_python', 'programs/future_python.cpp')
 shared_library('ailing_driver', 'programs/ailing_driver.cpp', link_with: healthy_driver, dependencies: common)
 
 pager_user = {'link_with': vmm, 'build_rpath': '$ORIGIN/../vmm'} + any_driver
-executable('vmm_api_tests', 'vmm/manager_test.cpp', 'vmm/store_test.cpp', dependencies: [common, gtest], kwargs: pager_user)
+vmm_api_unit = custom_target(output: 'vmm_api_unit.cpp', input: ['vmm/manager_test.cpp', 'vmm/store_test.cpp'], kwargs: unit)
+executable('vmm_api_tests', vmm_api_unit, dependencies: [common, gtest], kwargs: pager_user)
 executable('vmm_gate_tests', 'vmm/gate_test.cpp', dependencies: [common, gtest], kwargs: pager_user)
 executable('page_user', 'vmm/page_user.cpp', dependencies: base, kwargs: pager_user)
 executable('vmm_model_tests', 'vmm/model_test.cpp', link_with: vmm_parts, dependencies: [cuda, gtest], kwargs: any_driver)

@@ -1,6 +1,9 @@
 # Extents, the host arena and the mover know nothing of pages or stores.
-vmm_engine = static_library('vmm_engine', 'extents.cpp', 'host_arena.cpp', 'mover.cpp', dependencies: base)
-placement = static_library('placement', 'placement/history.cpp', 'placement/outlook.cpp', 'placement/placement.cpp',
+engine_sources = files('extents.cpp', 'host_arena.cpp', 'mover.cpp')
+vmm_engine = static_library('vmm_engine', custom_target(output: 'engine_unit.cpp', input: engine_sources, kwargs: unit),
+                            dependencies: base)
+placement_sources = files('placement/history.cpp', 'placement/outlook.cpp', 'placement/placement.cpp')
+placement = static_library('placement', custom_target(output: 'placement_unit.cpp', input: placement_sources, kwargs: unit),
                            dependencies: base)
 
 # The library is for C++ programs, which do not install it with pip.
@@ -14,16 +17,14 @@ cte_plugin = static_library('cte_plugin', 'stores/cte_plugin.S',
                             cpp_args: ['-Wa,-I' + meson.project_source_root(),
                                        '-DEMBEDDED=' + fs.hash('stores/cte_plugin.py', 'md5')])
 
-vmm_parts = static_library(
-  'vmm_parts',
+pager_sources = files(
   'manager.cpp',
   'pager/config.cpp', 'pager/evict.cpp', 'pager/host_room.cpp', 'pager/lander.cpp', 'pager/pager.cpp',
   'pager/prefetch.cpp', 'pager/range.cpp', 'pager/touch.cpp',
   'stores/cte.cpp', 'stores/disk.cpp', 'stores/index.cpp', 'stores/slot_store.cpp',
-  link_whole: [vmm_engine, cte_plugin],
-  cpp_pch: precompiled['standard'],
-  dependencies: base,
 )
+vmm_parts = static_library('vmm_parts', custom_target(output: 'pager_unit.cpp', input: pager_sources, kwargs: unit),
+                           link_whole: [vmm_engine, cte_plugin], dependencies: base)
 
 vmm = shared_library('vramguard-vmm', link_whole: vmm_parts, dependencies: cuda, soversion: '1', install: true,
                      link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,--gc-sections'],

@@ -8,10 +8,11 @@ sim_library = {
   'install': true,
   'install_dir': own_folder / 'sim',
 }
-sim_driver = shared_library(
-  'cuda', 'address_space.cpp', 'arrays.cpp', 'captures.cpp', 'copies.cpp', 'devices.cpp', 'errors.cpp', 'events.cpp',
+sim_sources = files(
+  'address_space.cpp', 'arrays.cpp', 'captures.cpp', 'copies.cpp', 'devices.cpp', 'errors.cpp', 'events.cpp',
   'graphs.cpp', 'kernels.cpp', 'machine.cpp', 'memory.cpp', 'pointers.cpp', 'pools.cpp', 'proc_address.cpp',
   'streams.cpp', 'unified_memory.cpp', 'user_objects.cpp', 'virtual_memory.cpp',
-  cpp_pch: precompiled['standard'], kwargs: sim_library,
 )
+sim_driver = shared_library('cuda', custom_target(output: 'sim_unit.cpp', input: sim_sources, kwargs: unit),
+                            kwargs: sim_library)
 sim_nvml = shared_library('nvidia-ml', 'nvml.cpp', link_with: sim_driver, install_rpath: '$ORIGIN', kwargs: sim_library)

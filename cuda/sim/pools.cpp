@@ -12,7 +12,7 @@ using namespace vramguard::sim;
 namespace {
 
 constexpr uint64_t kPoolStep = 32 * kMiB;
-constexpr uint64_t kAlignment = 512;
+constexpr uint64_t kPoolAlignment = 512;
 
 Device& device_of(const CUmemPoolHandle_st& pool) {
   return machine().devices[static_cast<size_t>(pool.device)];
@@ -37,7 +37,7 @@ CUresult allocate(CUdeviceptr* address, size_t asked, CUmemoryPool named, CUstre
     if (device.attributes[CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] == 0) return CUDA_ERROR_NOT_SUPPORTED;
     if (asked > device.spec.total_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
 
-    Buffer buffer{Buffer::Kind::pool, round_up(asked, kAlignment), nullptr,
+    Buffer buffer{Buffer::Kind::pool, round_up(asked, kPoolAlignment), nullptr,
                   named != nullptr ? named : device.current_pool, asked};
     if (stream.capture != nullptr) {
       CUgraph graph = stream.capture->graph;

@@ -24,7 +24,7 @@ namespace {
 
 constexpr int kNone = -1;
 constexpr int kTypeOfObject = 8;
-constexpr size_t kMostFrames = 128;
+constexpr size_t kMostPythonFrames = 128;
 
 constexpr std::array<PythonStack::Layout, 6> kLayouts{{
     {"3.10.", kNone, 24, 24, 32, 96, kNone, 0, kNone, 104, 112, 40},
@@ -94,7 +94,7 @@ void PythonStack::walk(Visit visit) const {
   const Layout& at = *layout_;
   const void* holder = at.thread_to_c_frame == kNone ? thread : field(thread, at.thread_to_c_frame);
   const void* frame = holder != nullptr ? field(holder, at.to_frame) : nullptr;
-  for (size_t count = 0; frame != nullptr && count < kMostFrames;
+  for (size_t count = 0; frame != nullptr && count < kMostPythonFrames;
        frame = field(frame, at.previous), ++count) {
     if (at.owner != kNone && field<int8_t>(frame, at.owner) >= at.first_foreign_owner) continue;
     // Since 3.14 the lowest bits of a reference are flags.

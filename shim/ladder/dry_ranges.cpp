@@ -10,7 +10,7 @@ namespace vramguard {
 namespace {
 
 constexpr size_t kPage = 2 * kMiB;
-constexpr std::chrono::seconds kPatience{10};
+constexpr std::chrono::seconds kDryRangeTimeout{10};
 
 }  // namespace
 
@@ -53,7 +53,7 @@ bool DryRanges::release(CUdeviceptr address, CUstream stream) {
 // Unmapping does not wait for kernels, as a free does. The legacy stream waits for every blocking one.
 bool DryRanges::device_is_done(CUstream stream) {
   bool is_done = false;
-  poll_until(kPatience, [&] {
+  poll_until(kDryRangeTimeout, [&] {
     const bool could_look = captures_.while_none([&] {
       is_done = driver_.cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY &&
                 (stream == nullptr || driver_.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY);

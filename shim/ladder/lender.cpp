@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kSmallLoan = 256 * kKiB;
 constexpr size_t kAlignment = 512;
-constexpr std::chrono::seconds kPatience{10};  // Kernels that work over the link are slow.
+constexpr std::chrono::seconds kLoanTimeout{10};  // Kernels that work over the link are slow.
 
 }  // namespace
 
@@ -30,7 +30,7 @@ struct Lender::Block {
 Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device, DefaultCap cap) {
   auto refusal = budget_.take(bytes, cap);
   if (refusal && returning_.load() > 0 && budget_.could_ever_take(bytes, cap)) {
-    poll_until(kPatience, [&] {
+    poll_until(kLoanTimeout, [&] {
       collect();
       const bool no_more_to_come = returning_.load() == 0 || captures_.any();
       refusal = budget_.take(bytes, cap);
@@ -138,7 +138,7 @@ void Lender::collect_returned() {
 }
 
 void Lender::for_each_loan(FunctionRef<void(Loan&)> visit) {
-  poll_until(kPatience, [&] {
+  poll_until(kLoanTimeout, [&] {
     const std::scoped_lock lock(mutex_);
     if (collectors_ > 0) return false;
     for (auto& [address, loan] : lent_) visit(loan);

@@ -7,7 +7,7 @@
 namespace vramguard {
 namespace {
 
-constexpr std::chrono::seconds kPatience{2};
+constexpr std::chrono::seconds kReclaimTimeout{2};
 
 }  // namespace
 
@@ -28,7 +28,7 @@ void Reclaimer::wait_for_frees(CUstream stream) {
   Event event(driver_);
   bool recorded = false;
   captures_.while_none([&] { recorded = event.record(stream) == CUDA_SUCCESS; });
-  if (recorded && poll_until(kPatience, [&] { return event.has_passed(); })) event.synchronize();
+  if (recorded && poll_until(kReclaimTimeout, [&] { return event.has_passed(); })) event.synchronize();
 }
 
 void Reclaimer::wait_for_streams(CUstream stream) {

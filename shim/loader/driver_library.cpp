@@ -12,7 +12,7 @@
 namespace vramguard {
 namespace {
 
-constinit Once<DriverLibrary> instance;
+constinit Once<DriverLibrary> loaded_driver;
 constinit Once<HookedFunctions> nvml_functions;
 
 HookedFunctions hooked_in(void* handle) {
@@ -30,8 +30,8 @@ Nvml open_nvml() {
 // The handles are never closed, so the addresses in the tables stay good if the program closes its own.
 [[gnu::noinline]] void look_for_driver() {
   void* handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (handle != nullptr && instance.offer(std::make_unique<DriverLibrary>(handle))) {
-    if (!config().settings.sim.empty() && !instance.peek()->is_simulated) {
+  if (handle != nullptr && loaded_driver.offer(std::make_unique<DriverLibrary>(handle))) {
+    if (!config().settings.sim.empty() && !loaded_driver.peek()->is_simulated) {
       config().log.warn(
           "VRAMGUARD_SIM is set, but this process uses the real driver; start it with vramguard run");
     }
@@ -70,11 +70,11 @@ DriverLibrary::DriverLibrary(void* handle)
       hooked(hooked_in(handle)),
       is_simulated(real_dlsym()(handle, "vramguard_simulated_driver") != nullptr),
       nvml(open_nvml()),
-      stacks{Unwinder(), PythonStack(), &library_of(&instance)} {}
+      stacks{Unwinder(), PythonStack(), &library_of(&loaded_driver)} {}
 
-const DriverLibrary* known_driver_library() noexcept { return instance.peek(); }
+const DriverLibrary* known_driver_library() noexcept { return loaded_driver.peek(); }
 
-const DriverLibrary* find_driver_library() noexcept { return find(instance, look_for_driver); }
+const DriverLibrary* find_driver_library() noexcept { return find(loaded_driver, look_for_driver); }
 const HookedFunctions* find_nvml_functions() noexcept { return find(nvml_functions, look_for_nvml); }
 
 }  // namespace vramguard
