@@ -1,5 +1,5 @@
-/* The exported driver functions. Each jumps to its entry point in entry_points.cpp, which so sees the caller's own return
-   address. Assembly needs no parameter lists, and is not renamed by cuda.h's macros. */
+/* The exported driver functions. Each jumps to its entry point in entry_points.cpp, which therefore sees the
+   return address of the real caller. Assembly needs no parameter lists, and is not renamed by the macros of cuda.h. */
 #include "shim/loader/asm.h"
 
 #if defined(__x86_64__)

@@ -1,2 +1,0 @@
-#include "packaging/precompiled/standard_pch.hpp"
-#include "shim/core/core.hpp"
