@@ -13,7 +13,7 @@ namespace {
 struct ProcessCore : Core {
   ProcessCore() : ProcessCore(*known_driver_library()) {}
   explicit ProcessCore(const DriverLibrary& library)
-      : Core(library.driver, config(),
+      : Core(library.driver, vramguard::config(),
              {library.stacks, library.nvml, library.is_simulated, install_exit_handler,
               install_crash_handlers, is_known_function, watch_pytorch}) {}
 };
