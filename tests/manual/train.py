@@ -1,0 +1,25 @@
+"""The manual's train.py: a job on the mock of PyTorch's allocator, which needs 320 MiB."""
+
+import ctypes
+import sys
+
+from tests.support import driver
+from tests.support.paths import PROGRAMS
+
+driver.start()
+allocator = ctypes.CDLL(str(PROGRAMS / "libc10_cuda.so"))
+allocator.make_tensor.restype = ctypes.c_bool
+
+
+def load_model():
+    return allocator.make_tensor(ctypes.c_size_t(192 * driver.MIB))
+
+
+def forward():
+    return allocator.make_tensor(ctypes.c_size_t(128 * driver.MIB))
+
+
+# PyTorch asks a second time before it gives up.
+if not all(any(stage() for _ in range(2)) for stage in (load_model, forward)):
+    sys.exit(1)
+print("loss 0.25")
