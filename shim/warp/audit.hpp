@@ -1,5 +1,5 @@
 // The table of Warp's functions whose arguments the guard reads. It only lets a call be refused before entry:
-// the guard holds without it. docs/guard.md says how a version is audited.
+// the guard holds without it. docs/contributing.md says how a version is audited.
 #pragma once
 
 #include <optional>
