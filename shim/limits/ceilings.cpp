@@ -42,12 +42,6 @@ CUresult Ceilings::allocate_above_floor(DriverAttempt& attempt) {
   return status;
 }
 
-CUresult Ceilings::allocate_within_limit(DriverAttempt& attempt) {
-  if (!limit_.applies() || attempt.request.place == Place::host) return attempt.ask(attempt.bytes);
-  return attempt.request.kind == Kind::pool ? allocate_from_pool_within_limit(attempt)
-                                            : allocate_outright_within_limit(attempt);
-}
-
 CUresult Ceilings::allocate_outright_within_limit(DriverAttempt& attempt) {
   const size_t bytes = attempt.request.bytes;
   if (const RelaxedCapture relaxed(driver_); !limit_.claim(attempt.device, bytes)) return kOutOfMemory;

@@ -46,7 +46,11 @@ class Ceilings {
 
  private:
   CUresult allocate_above_floor(DriverAttempt& attempt);
-  CUresult allocate_within_limit(DriverAttempt& attempt);
+  CUresult allocate_within_limit(DriverAttempt& attempt) {
+    if (!limit_.applies() || attempt.request.place == Place::host) return attempt.ask(attempt.bytes);
+    return attempt.request.kind == Kind::pool ? allocate_from_pool_within_limit(attempt)
+                                              : allocate_outright_within_limit(attempt);
+  }
   CUresult allocate_outright_within_limit(DriverAttempt& attempt);
   CUresult allocate_from_pool_within_limit(DriverAttempt& attempt);
   CUresult undo_pool_growth(DriverAttempt& attempt);

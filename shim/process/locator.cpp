@@ -22,7 +22,7 @@ CUcontext Locator::context_of(CUstream stream) const {
   return context;
 }
 
-CUdevice Locator::device_of(CUstream stream) {
+CUdevice Locator::look_up_device(CUstream stream) {
   int count = device_count_.load(std::memory_order_relaxed);
   if (count == 0 && driver_.cuDeviceGetCount(&count) == CUDA_SUCCESS) device_count_.store(count);
   if (count <= 1) return 0;

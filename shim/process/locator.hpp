@@ -19,7 +19,9 @@ class Locator {
   explicit Locator(const Driver& driver) : driver_(driver) {}
 
   CUcontext context_of(CUstream stream) const;
-  CUdevice device_of(CUstream stream);
+  CUdevice device_of(CUstream stream) {
+    return device_count_.load(std::memory_order_relaxed) == 1 ? 0 : look_up_device(stream);
+  }
 
   /// The stream's context if it is on `device`, or else the device's primary one. Null if it has none.
   CUcontext context_on(CUdevice device, CUstream stream = nullptr);
@@ -36,6 +38,7 @@ class Locator {
   void context_ended() { ++epoch_; }
 
  private:
+  CUdevice look_up_device(CUstream stream);
   CUcontext owner_among_green(CUcontext context);
 
   const Driver& driver_;
