@@ -14,7 +14,7 @@ namespace {
 
 struct DoctorOptions {
   std::optional<std::string> python;
-  Patience patience{120};
+  Seconds timeout{120};
   bool json = false;
 };
 
@@ -23,7 +23,7 @@ std::string_view name_of(Verdict verdict) {
   return kNames.at(static_cast<size_t>(verdict));
 }
 
-/// One device is enough.
+/// vramguard is usable if at least one device is.
 bool is_usable(const std::vector<Finding>& findings) {
   const auto has_failed = [&](std::optional<int> device) {
     return std::ranges::any_of(findings, [&](const Finding& one) {
@@ -60,11 +60,11 @@ Json as_json(const std::vector<Finding>& findings, bool is_simulated) {
 }
 
 int examine(const DoctorOptions& options) {
-  std::vector<Finding> findings{check_shim(options.patience), check_host(load_settings(environ).settings)};
-  const DriverFindings driver = check_driver(options.patience);
+  std::vector<Finding> findings{check_shim(options.timeout), check_host(load_settings(environ).settings)};
+  const DriverFindings driver = check_driver(options.timeout);
   findings.insert(findings.end(), driver.findings.begin(), driver.findings.end());
-  if (const auto python = check_python(options.python, options.patience)) findings.push_back(*python);
-  findings.push_back(check_warp(options.python, options.patience));
+  if (const auto python = check_python(options.python, options.timeout)) findings.push_back(*python);
+  findings.push_back(check_warp(options.python, options.timeout));
   if (options.json) {
     print_json(as_json(findings, driver.is_simulated));
   } else {
@@ -80,7 +80,7 @@ Action declare_doctor(Flags flags) {
   auto options = std::make_shared<DoctorOptions>();
   flags.add({"--python", "PROGRAM"}, options->python, "The Python that is checked, with its Warp (python3)");
   flags.add_seconds(
-      "--timeout", [options](double seconds) { options->patience = Patience(seconds); },
+      "--timeout", [options](double seconds) { options->timeout = Seconds(seconds); },
       "The longest that each check may take (120)");
   flags.add_switch("--json", options->json, "Print JSON");
   return [launch, options](const Words& /*program*/) {

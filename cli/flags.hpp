@@ -16,7 +16,7 @@ namespace vramguard::cli {
 
 using Words = std::vector<std::string>;
 
-/// What a flag writes to must outlive the parsing.
+/// Declares the flags of one subcommand. It owns nothing, and what a flag writes to must outlive the parsing.
 class Flags {
  public:
   /// Takes a flag's value, or says what is wrong with it.
@@ -49,9 +49,10 @@ class Flags {
   /// May be given more than once. `take` gets each value in turn.
   void add_repeatable(const Name& name, const Take& take, const std::string& help);
 
-  /// One or more words that are no flags.
+  /// One or more positional arguments.
   void add_operands(const std::string& name, Words& words, const std::string& help);
 
+  /// Makes it an error to give both flags.
   void exclude(const std::string& flag, const std::string& other);
 
  private:

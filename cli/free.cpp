@@ -10,7 +10,7 @@
 namespace vramguard::cli {
 namespace {
 
-void print_text(CUdevice device, const std::string& name, const Room& room) {
+void print_text(CUdevice device, const std::string& name, const DeviceMemory& room) {
   print_formatted("cuda:{} {}: {} usable of {}\n", device, printable(name), format_size(room.usable),
                   format_size(room.total));
   if (room.host) {
@@ -28,7 +28,7 @@ void print_text(CUdevice device, const std::string& name, const Room& room) {
   }
 }
 
-Json as_json(CUdevice device, const std::string& name, const Room& room) {
+Json as_json(CUdevice device, const std::string& name, const DeviceMemory& room) {
   return {{"device", device},
           {"name", name},
           {"integrated", room.integrated},

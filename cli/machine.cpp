@@ -49,8 +49,8 @@ std::string Machine::name_of(CUdevice device) const {
   return name.data();
 }
 
-Result<Room> Machine::measure(CUdevice device, uint64_t taken) {
-  Room room{.integrated = floor.applies(device)};
+Result<DeviceMemory> Machine::measure(CUdevice device, uint64_t taken) {
+  DeviceMemory room{.integrated = floor.applies(device)};
   driver.cuDeviceTotalMem(&room.total, device);
   const InPrimaryContext context(driver, device);
   if (context.status() == CUDA_SUCCESS) {

@@ -7,7 +7,7 @@
 namespace vramguard::cli {
 
 /// What one device can give to a new process.
-struct Room {
+struct DeviceMemory {
   uint64_t total = 0;
   uint64_t driver_free = 0;
   uint64_t usable = 0;
@@ -16,10 +16,10 @@ struct Room {
   bool integrated = false;
 };
 
-/// The driver that the settings name, for the subcommands that ask it themselves.
+/// Owns the driver that the settings name, for the subcommands that call it themselves. It is never unloaded.
 class Machine {
  public:
-  /// Reads the settings from the environment.
+  /// Reads the settings from the environment, loads the driver, and starts it.
   static Result<std::unique_ptr<Machine>> open();
 
   /// As `open`, but the driver is not started, so a forked child can still do that.
@@ -32,9 +32,9 @@ class Machine {
   Result<void> check_device(int device) const;
   std::string name_of(CUdevice device) const;
 
-  /// In the device's primary context, whose own memory any program would pay too. `taken` is what this
-  /// process holds.
-  Result<Room> measure(CUdevice device, uint64_t taken = 0);
+  /// Measures a device in its primary context, whose own memory any program would need too. `taken` is what
+  /// this process holds.
+  Result<DeviceMemory> measure(CUdevice device, uint64_t taken = 0);
 
   const Settings settings;
   const Log log;

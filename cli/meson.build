@@ -1,7 +1,7 @@
 cli_sources = files(
   'launch.cpp', 'machine.cpp', 'main.cpp', 'output_kinds.cpp', 'standard_streams.cpp',
   'words.cpp',
-  'doctor.cpp', 'doctor/apart.cpp', 'doctor/driver.cpp', 'doctor/host.cpp', 'doctor/shim.cpp', 'doctor/trial.cpp',
+  'doctor.cpp', 'doctor/child.cpp', 'doctor/driver.cpp', 'doctor/host.cpp', 'doctor/shim.cpp', 'doctor/trial.cpp',
   'doctor/python.cpp', 'doctor/warp.cpp',
   'free.cpp', 'plan.cpp', 'probe.cpp', 'report.cpp', 'report/records.cpp', 'run.cpp', 'sweep.cpp', 'top.cpp',
   'top/processes.cpp',

@@ -7,7 +7,8 @@
 
 namespace vramguard::cli {
 
-/// `built` is its path within a build folder, and `installed` within an installation's `vramguard` folder.
+/// Finds one of those files. `built` is its path within a build folder, and `installed` its path within an
+/// installation's `vramguard` folder.
 Result<std::filesystem::path> locate(const std::filesystem::path& built,
                                      const std::filesystem::path& installed);
 

@@ -31,7 +31,7 @@ struct Stop {
 /// Holds its chunks until it ends. The device's context must be current.
 class Probe {
  public:
-  Probe(Machine& machine, CUdevice device, uint64_t chunk, const Room& before)
+  Probe(Machine& machine, CUdevice device, uint64_t chunk, const DeviceMemory& before)
       : machine_(machine), driver_(machine.driver), device_(device), chunk_(chunk), before_(before) {}
   ~Probe() {
     for (const CUdeviceptr address : chunks_) driver_.cuMemFree(address);
@@ -98,7 +98,7 @@ class Probe {
   const Driver& driver_;
   const CUdevice device_;
   const uint64_t chunk_;
-  const Room before_;
+  const DeviceMemory before_;
   std::vector<CUdeviceptr> chunks_;
   uint64_t touched_ = 0;
   uint64_t tenths_shown_ = UINT64_MAX;
@@ -109,9 +109,9 @@ struct Findings {
   uint64_t granted = 0;
   uint64_t touched = 0;
   Stop stop{};
-  Room before;
-  Room full;
-  Room released;
+  DeviceMemory before;
+  DeviceMemory full;
+  DeviceMemory released;
 };
 
 void print(const ProbeOptions& options, const Findings& found) {
@@ -157,7 +157,7 @@ int probe(const ProbeOptions& options) {
     return fail({"--chunk '" + options.chunk + "': expected 1MiB or more"}, kWrongCall);
   const auto measure = [&](uint64_t taken) {
     const auto room = machine.measure(options.device, taken);
-    return room ? *room : Room{};
+    return room ? *room : DeviceMemory{};
   };
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int caught) { interruption = caught; });
   if (context.status() == CUDA_SUCCESS) {

@@ -1,4 +1,4 @@
-// The command's own standard output, whose failure no subcommand has to check for.
+// Checks the command's standard output in one place, so that no subcommand has to.
 #pragma once
 
 #include <optional>
@@ -7,8 +7,8 @@
 
 namespace vramguard::cli {
 
-/// From now on, `stdout` and `std::cout` keep the cause of their first failure, and no file that we open can
-/// take the place of a standard stream that is closed.
+/// From now on, `stdout` and `std::cout` remember their first write error, and no file that we open can get
+/// the descriptor of a standard stream that is closed.
 void guard_standard_streams();
 
 /// Flushes standard output. An error says why some of what was printed is lost.

@@ -24,18 +24,19 @@ struct TopOptions {
   double seconds = 1;
 };
 
+/// Surveys the guarded processes at each interval, until a signal stops it.
 class Watch {
  public:
   explicit Watch(const TopOptions& options) : options_(options) {
-    sigemptyset(&endings_);
-    for (const int ending : {SIGINT, SIGTERM, SIGHUP}) {
-      struct sigaction action{};  // Under nohup, a hang-up is none.
-      if (sigaction(ending, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
-        sigaddset(&endings_, ending);
+    sigemptyset(&stop_signals_);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+      struct sigaction action{};  // Under nohup SIGHUP is ignored, and stays so.
+      if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(&stop_signals_, number);
     }
   }
 
-  std::vector<Process> look() {
+  std::vector<Process> survey() {
     Survey survey = survey_processes();
     for (const uint64_t pid : survey.newer_pids) {
       if (std::ranges::find(newer_pids_, pid) == newer_pids_.end())
@@ -45,22 +46,22 @@ class Watch {
     return std::move(survey.processes);
   }
 
-  /// From now on a signal ends the watch only in `goes_on`.
-  void defer_endings() const { sigprocmask(SIG_BLOCK, &endings_, nullptr); }
+  /// From now on a signal ends the watch only in `wait_for_next_survey`.
+  void block_stop_signals() const { sigprocmask(SIG_BLOCK, &stop_signals_, nullptr); }
 
-  bool goes_on() const {
+  bool wait_for_next_survey() const {
     const auto wait = static_cast<int64_t>(std::min(options_.seconds, 1e9) * 1e9);
     const timespec time{wait / 1'000'000'000, wait % 1'000'000'000};
-    return !options_.once && sigtimedwait(&endings_, nullptr, &time) < 0;
+    return !options_.once && sigtimedwait(&stop_signals_, nullptr, &time) < 0;
   }
 
  private:
   const TopOptions& options_;
-  sigset_t endings_{};
+  sigset_t stop_signals_{};
   std::vector<uint64_t> newer_pids_;
 };
 
-/// In place of the last, with no more lines than fit, and none wrapped.
+/// Redraws the terminal, with no more lines than fit, and none wrapped.
 void draw(std::string_view text) {
   winsize size{};
   ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
@@ -78,7 +79,7 @@ int show_table(const TopOptions& options, Watch& watch) {
   std::vector<Process> earlier;
   auto then = std::chrono::steady_clock::now();
   do {
-    std::vector<Process> processes = watch.look();
+    std::vector<Process> processes = watch.survey();
     const auto now = std::chrono::steady_clock::now();
     const std::string text =
         top_as_text(processes, earlier, std::chrono::duration<double>(now - then).count());
@@ -89,7 +90,7 @@ int show_table(const TopOptions& options, Watch& watch) {
     }
     earlier = std::move(processes);
     then = now;
-  } while (std::cout && watch.goes_on());
+  } while (std::cout && watch.wait_for_next_survey());
   return 0;
 }
 
@@ -103,26 +104,26 @@ int write_metrics(const std::string& path, std::span<const Process> processes) {
 int keep_metrics(const std::string& path, const TopOptions& options, Watch& watch) {
   if (const auto result = check_replaceable("--prometheus", path, kMetricsOutput); result.failed())
     return fail(result.error(), kWrongCall);
-  watch.defer_endings();
+  watch.block_stop_signals();
   bool is_new = access(path.c_str(), F_OK) != 0;
   do {
-    if (const int status = write_metrics(path, watch.look()); status != 0) return status;
+    if (const int status = write_metrics(path, watch.survey()); status != 0) return status;
     if (std::exchange(is_new, false))
       say("'" + printable(path) +
           "' is private to you. If node_exporter runs as another user, chmod it: its mode is kept");
-  } while (watch.goes_on());
-  return options.once ? 0 : write_metrics(path, {});  // Nobody keeps the figures true from here on.
+  } while (watch.wait_for_next_survey());
+  return options.once ? 0 : write_metrics(path, {});  // Empty the file, since it would go stale.
 }
 
 int top(const TopOptions& options) {
   Watch watch(options);
   if (options.json) {
-    print_json(top_as_json(watch.look()));
+    print_json(top_as_json(watch.survey()));
     return 0;
   }
   if (!options.metrics) return show_table(options, watch);
   if (!options.metrics->empty()) return keep_metrics(*options.metrics, options, watch);
-  std::cout << top_as_metrics(watch.look());
+  std::cout << top_as_metrics(watch.survey());
   return 0;
 }
 

@@ -1,5 +1,5 @@
-// A first reading of the command line. It refuses the slips that the parser would take for something else,
-// and cuts off the program, whose words the parser must not see: it would split one such as `[a,b]`.
+// A first pass over the command line. It refuses the mistakes that CLI11 would misread, and splits off the
+// program's own words, which CLI11 must not see: it would split one such as `[a,b]`.
 #pragma once
 
 #include "cli/flags.hpp"
@@ -19,7 +19,7 @@ struct SplitWords {
   Words program;  ///< The program and its arguments, untouched.
 };
 
-/// `words` starts with the subcommand's name. An error names a mistyped call.
+/// Splits `words`, which start with the subcommand's name. An error describes a mistake in them.
 Result<SplitWords> split_call(const Words& words, bool runs_a_program,
                               FunctionRef<FlagShape(const std::string& flag)> shape_of);
 

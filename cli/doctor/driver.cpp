@@ -14,9 +14,10 @@ constexpr int kPagerVersion = 11'000;
 constexpr int kHostLocatedVersion = 12'090;
 constexpr std::string_view kNewerDriver = "a driver for CUDA 12.9 (575) or later";
 
-constexpr const char* kMendDriver =
+constexpr const char* kRepairDriverAdvice =
     "See whether nvidia-smi works. After an upgrade of the driver, restart the machine.";
-constexpr const char* kMakeRoom = "Run doctor again when the device has room. nvidia-smi shows who holds it.";
+constexpr const char* kMakeRoomAdvice =
+    "Run doctor again when the device has room. nvidia-smi shows who holds it.";
 
 Finding judge_version(const Machine& machine) {
   int version = 0;
@@ -38,14 +39,14 @@ void examine_driver(const Machine& machine, Report report) {
     return report({"driver", Verdict::failure, "it does not start: " + machine.driver.describe(status),
                    status == CUDA_ERROR_NO_DEVICE
                        ? "Check CUDA_VISIBLE_DEVICES, and that the job or the container was given a GPU."
-                       : kMendDriver});
+                       : kRepairDriverAdvice});
   }
   report(judge_version(machine));
   for (CUdevice device = 0; device < machine.driver.device_count(); ++device)
     report({"device", Verdict::ok, machine.name_of(device), "", device});
 }
 
-Finding judge_memory(const Room& room) {
+Finding judge_memory(const DeviceMemory& room) {
   const std::string sizes = formatted("{} usable of {}", format_size(room.usable), format_size(room.total));
   if (!room.integrated) return {"memory", Verdict::ok, "discrete, " + sizes};
   return {"memory", Verdict::note, "unified, " + sizes,
@@ -56,7 +57,7 @@ Finding judge_memory(const Room& room) {
 
 Finding judge_vmm(const DeviceTrial::Outcome& outcome) {
   if (outcome.stage == Stage::worked) return {"vmm", Verdict::ok, outcome.detail};
-  if (outcome.stage == Stage::full) return {"vmm", Verdict::warning, outcome.detail, kMakeRoom};
+  if (outcome.stage == Stage::full) return {"vmm", Verdict::warning, outcome.detail, kMakeRoomAdvice};
   return {
       "vmm", Verdict::warning, outcome.detail,
       "Spill and the pager library need it. Try a newer driver, or on a virtual GPU ask its administrator."};
@@ -82,7 +83,7 @@ void examine_device(Machine& machine, CUdevice device, Report report) {
   machine.driver.cuInit(0);
   const InPrimaryContext context(machine.driver, device);
   if (context.status() == CUDA_ERROR_OUT_OF_MEMORY)
-    return report({"memory", Verdict::warning, "the device is too full for a context", kMakeRoom});
+    return report({"memory", Verdict::warning, "the device is too full for a context", kMakeRoomAdvice});
   const auto room = machine.measure(device);
   if (!room) {
     return report({"memory", Verdict::failure, room.error().message,
@@ -99,20 +100,20 @@ void examine_device(Machine& machine, CUdevice device, Report report) {
 }
 
 /// A child that crashes or hangs is a finding too, under the name `check`.
-std::vector<Finding> examine_apart(const char* check, Patience patience, FunctionRef<void(Report)> examine) {
-  Attempt attempt = run_apart(patience, [&](Report report) {
+std::vector<Finding> examine_in_child(const char* check, Seconds timeout, FunctionRef<void(Report)> examine) {
+  ChildResult child = run_in_child(timeout, [&](Report report) {
     examine(report);
     return 0;
   });
-  if (attempt.ending.failed())
-    attempt.findings.push_back(
-        {check, Verdict::failure, "a trial " + attempt.ending.error().message, kMendDriver});
-  return attempt.findings;
+  if (child.ending.failed())
+    child.findings.push_back(
+        {check, Verdict::failure, "a trial " + child.ending.error().message, kRepairDriverAdvice});
+  return child.findings;
 }
 
 }  // namespace
 
-DriverFindings check_driver(Patience patience) {
+DriverFindings check_driver(Seconds timeout) {
   auto loaded = Machine::load();
   if (!loaded) {
     return {.findings = {{"driver", Verdict::failure, loaded.error().message,
@@ -122,13 +123,13 @@ DriverFindings check_driver(Patience patience) {
   Machine& machine = **loaded;
   DriverFindings all{machine.is_simulated()};
   for (const Finding& found :
-       examine_apart("driver", patience, [&](Report report) { examine_driver(machine, report); })) {
+       examine_in_child("driver", timeout, [&](Report report) { examine_driver(machine, report); })) {
     all.findings.push_back(found);
     if (!found.device) continue;
     const auto examine = [&, device = *found.device](Report report) {
       examine_device(machine, device, report);
     };
-    for (Finding& about_device : examine_apart("trial", patience, examine)) {
+    for (Finding& about_device : examine_in_child("trial", timeout, examine)) {
       about_device.device = found.device;
       all.findings.push_back(about_device);
     }

@@ -27,11 +27,11 @@ os._exit(0)
 
 }  // namespace
 
-std::optional<Finding> check_python(const std::optional<std::string>& python, Patience patience) {
-  const Attempt attempt = run_python(python, kDescribe, patience);
-  const size_t zero = attempt.output.rfind('\0');
-  if (attempt.ending.failed() || zero == std::string::npos) return std::nullopt;
-  const std::string version = attempt.output.substr(zero + 1);
+std::optional<Finding> check_python(const std::optional<std::string>& python, Seconds timeout) {
+  const ChildResult child = run_python(python, kDescribe, timeout);
+  const size_t zero = child.output.rfind('\0');
+  if (child.ending.failed() || zero == std::string::npos) return std::nullopt;
+  const std::string version = child.output.substr(zero + 1);
   if (PythonStack::knows(version) && !version.ends_with(')'))
     return Finding{"python", Verdict::ok, "the frames of Python " + version + " can be read"};
   return Finding{

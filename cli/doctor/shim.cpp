@@ -24,15 +24,15 @@ std::optional<int> answer_shim_check() {
   return 0;
 }
 
-Finding check_shim(Patience patience) {
-  const Attempt attempt = run_apart(patience, [](Report /*unused*/) {
+Finding check_shim(Seconds timeout) {
+  const ChildResult child = run_in_child(timeout, [](Report /*unused*/) {
     unsetenv("VRAMGUARD_SIM");
     setenv(kAskedVariable, "1", 1);
     const auto preloaded = Launch::preload();
     return preloaded.failed() ? fail(preloaded.error()) : Launch::exec({"/proc/self/exe", "doctor"});
   });
-  if (!attempt.ending.failed()) return {"shim", Verdict::ok, attempt.output + " loads"};
-  return {"shim", Verdict::failure, "it does not load; a trial " + attempt.ending.error().message,
+  if (!child.ending.failed()) return {"shim", Verdict::ok, child.output + " loads"};
+  return {"shim", Verdict::failure, "it does not load; a trial " + child.ending.error().message,
           "Install vramguard again, under a path with no colon or semicolon, on a file system that is not "
           "mounted noexec."};
 }

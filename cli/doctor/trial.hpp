@@ -5,9 +5,9 @@
 
 namespace vramguard::cli {
 
-/// Really uses each kind of memory, since a driver can report one that it then refuses, or that kernels
-/// cannot reach. The device's context must be current. It is for a process that ends soon, and leaves its
-/// mappings to that.
+/// Allocates and uses each kind of memory, since a driver can report one that it then refuses, or that
+/// kernels cannot reach. The device's context must be current. It never frees its mappings, and so is only
+/// for a process that is about to end.
 class DeviceTrial {
  public:
   DeviceTrial(const Machine& machine, CUdevice device);
@@ -24,7 +24,7 @@ class DeviceTrial {
   /// Through a second mapping that only the device can use, as spill makes.
   Outcome host_located_memory();
 
-  /// What loans fall back on, if `host_located_memory` was not had.
+  /// Whether `host_located_memory` had to fall back on pinned memory, as loans then would.
   bool has_pinned_memory() const { return host_ != nullptr && host_->is_pinned(); }
 
  private:

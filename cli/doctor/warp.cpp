@@ -28,10 +28,10 @@ struct Location {
   std::string folder;
 };
 
-Result<Location> locate_warp(const std::optional<std::string>& python, Patience patience) {
-  const Attempt attempt = run_python(python, kLocate, patience);
-  if (attempt.ending.failed()) return Error{"a trial " + attempt.ending.error().message};
-  const std::string& output = attempt.output;
+Result<Location> locate_warp(const std::optional<std::string>& python, Seconds timeout) {
+  const ChildResult child = run_python(python, kLocate, timeout);
+  if (child.ending.failed()) return Error{"a trial " + child.ending.error().message};
+  const std::string& output = child.output;
   if (std::ranges::count(output, '\0') < 2) return Error{"it does not answer as Python would"};
   const size_t second = output.rfind('\0');
   const size_t first = output.rfind('\0', second - 1);
@@ -50,9 +50,9 @@ std::optional<std::string> version_in(const std::string& folder) {
 
 }  // namespace
 
-Finding check_warp(const std::optional<std::string>& python, Patience patience) {
+Finding check_warp(const std::optional<std::string>& python, Seconds timeout) {
   const std::string other_python = "name the Python that runs your Warp programs with --python";
-  const auto found = locate_warp(python, patience);
+  const auto found = locate_warp(python, timeout);
   if (!found) {
     return {"warp", python ? Verdict::warning : Verdict::note, "cannot ask Python; " + found.error().message,
             "To check Warp, " + other_python + "."};

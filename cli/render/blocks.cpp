@@ -39,7 +39,7 @@ std::vector<Block> Blocks::held(const record::Run& run, int32_t device) {
     blocks.push_back(block);
     seen[block.site] += block.bytes;
   }
-  // The sites of a record whose later events are cut off tell of a later time.
+  // If the last events are cut off, the sites' figures are from a later time than the events.
   const bool is_cut = run.history && !run.history->has_last_event() && run.history->events_kept > 0;
   for (const record::Site& site : run.sites) {
     if (is_cut || site.device != device || site.place == Place::host || site.held_at_end() <= seen[&site])

@@ -13,12 +13,13 @@ struct Block {
   const record::Site* site;
 };
 
+/// Replays a record's events, and keeps the blocks that are live.
 class Blocks {
  public:
   /// Follows an event that allocates or frees. What has only a handle gets an address above all real ones.
   Block follow(const record::Event& event, const record::Site& site);
 
-  /// After the last event. What a site holds from before the first is one block.
+  /// The blocks that are live after the last event. What a site held before the first event is one block.
   std::vector<Block> held(const record::Run& run, int32_t device);
 
  private:

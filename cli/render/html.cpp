@@ -108,7 +108,7 @@ Json rank_as_json(const Rank& rank, Symbols& symbols, FrameList& frames) {
           {"holders", holders_of(run, symbols, frames)}};
 }
 
-/// No text in it can end the element that it stands in.
+/// Escaped, so that no text in it can close the element that contains it.
 void write_inside_script(const Json& json, OutputFile& out) {
   for (const char letter : compact_json(json))
     out.write(letter == '<' ? "\\u003c" : std::string_view(&letter, 1));

@@ -7,7 +7,7 @@ namespace vramguard::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// Bytes that are not UTF-8 come out as the replacement character.
+/// Prints on standard output. Bytes that are not UTF-8 become the replacement character.
 void print_json(const Json& json);
 std::string compact_json(const Json& json);
 

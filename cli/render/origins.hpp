@@ -17,7 +17,7 @@ std::string beginning_of(const record::Run& run);
 /// For a view with no place for a warning: `run of 2026-03-01 14:05:09 UTC`, and what is wrong with that run.
 std::string label_origin(const record::Run& run, bool is_mixed);
 
-/// That a later run was to replace the record, and has not. Empty if none was.
+/// The warning that a later run was to replace the record, and has not. Empty if there was no such run.
 std::string describe_later_run(const record::Run& run);
 
 /// Names each run with its start and its ranks, if the records are not of one. Empty if they are. srun and

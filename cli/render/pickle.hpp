@@ -9,6 +9,7 @@
 
 namespace vramguard::cli {
 
+/// Writes one pickle to a file, which it does not own. The caller must close each dict, and call `finish`.
 class Pickle {
  public:
   /// A value that was written before.
@@ -38,7 +39,7 @@ class Pickle {
     kept.index <= UINT8_MAX ? put_code('h', kept.index, 1) : put_code('j', kept.index, 4);
   }
 
-  /// The value that was just written.
+  /// Memoises the value that was just written, so that `put` can refer to it again.
   Kept keep() {
     bytes_ += '\x94';
     return {kept_++};

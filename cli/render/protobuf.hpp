@@ -7,6 +7,7 @@
 
 namespace vramguard::cli {
 
+/// Owns the encoded bytes of one message.
 class Message {
  public:
   Message& add(uint32_t field, uint64_t number) {
@@ -24,7 +25,7 @@ class Message {
 
   Message& add(uint32_t field, const Message& inner) { return add(field, inner.bytes()); }
 
-  /// Keeps its room.
+  /// Empties the message, and keeps its capacity.
   Message& clear() {
     bytes_.clear();
     return *this;

@@ -8,7 +8,8 @@
 
 namespace vramguard::cli {
 
-/// Names machine code from the files on this machine, with libdw where that is installed.
+/// Symbolises machine code from the files on this machine, with libdw where that is installed. It owns the
+/// open files, and caches each answer for as long as it lives.
 class Symbols {
  public:
   Symbols();

@@ -5,7 +5,7 @@
 
 namespace vramguard::cli {
 
-/// Columns that line up: all but the last to the right, and that one as it comes.
+/// Aligns every column to the right, except the last, which is not padded.
 std::string as_table(const std::vector<std::vector<std::string>>& rows);
 
 }  // namespace vramguard::cli

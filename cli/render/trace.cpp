@@ -36,7 +36,7 @@ namespace interned {
 constexpr uint32_t kEventName = 2, kArgumentName = 3, kArgumentText = 29, kId = 1, kText = 2;
 }  // namespace interned
 
-// Ours. A rank's tracks start with the columns of its timeline.
+// Our own track numbers. A rank's tracks start with the columns of its timeline.
 enum Track : uint8_t {
   kTotal = record::kColumns,
   kLimit,

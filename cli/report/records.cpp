@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Empty if it has them all, or if the cut says it all.
+/// Empty if no event is missing, or if the warning that the record is truncated covers it.
 std::string lack_of_events(const record::Run& run) {
   if (!run.history) return run.is_cut ? "" : "has no events, which a process keeps only under --report";
   const record::History& history = *run.history;
@@ -34,7 +34,7 @@ class Neighbours {
     for (const std::string& file : given) given_.insert(fs::path(file).lexically_normal());
   }
 
-  /// Of those of the same run that were not given. Empty if there are none.
+  /// Warns of records of the same run that were not named. Empty if there are none.
   std::string describe(const std::string& file, uint64_t run_id) {
     const fs::path path = fs::path(file).lexically_normal();
     const std::string start = path.filename().string() + ".";

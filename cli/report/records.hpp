@@ -9,13 +9,13 @@ namespace vramguard::cli {
 
 struct Records {
   std::vector<record::Run> runs;      ///< Those that could be read.
-  std::vector<std::string> warnings;  ///< They have been said on standard error.
+  std::vector<std::string> warnings;  ///< They have already been printed on standard error.
 };
 
 /// `on_read` gets each record before the next is read.
 Records read_records(const Words& files, bool needs_events, FunctionRef<void(record::Run&)> on_read);
 
-/// Frees the sites and the outline, and leaves what says which run it is of.
+/// Frees the sites and the timeline, and keeps what identifies the run.
 void drop_details(record::Run& run);
 
 }  // namespace vramguard::cli

@@ -1,4 +1,4 @@
-#include "cli/doctor/apart.hpp"
+#include "cli/doctor/child.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -21,7 +21,8 @@
 namespace vramguard::cli {
 namespace {
 
-/// What a child writes. Unlike a pipe it never fills, and has an end even if a grandchild holds it open.
+/// Owns an anonymous file that a child writes to. Unlike a pipe it never fills, and can be read to its end
+/// even if a grandchild keeps it open.
 class Transcript {
  public:
   Transcript() {
@@ -57,8 +58,8 @@ std::vector<Finding> decode(const std::string& text) {
   return findings;
 }
 
-[[noreturn]] void be_child(FunctionRef<int(Report)> body, const Transcript& output, const Transcript& errors,
-                           const Transcript& findings) {
+[[noreturn]] void child_main(FunctionRef<int(Report)> body, const Transcript& output,
+                             const Transcript& errors, const Transcript& findings) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
@@ -76,15 +77,14 @@ std::vector<Finding> decode(const std::string& text) {
   }
 }
 
-Result<void> wait_for(pid_t child, Patience patience) {
+Result<void> wait_for(pid_t child, Seconds timeout) {
   using namespace std::chrono_literals;
   int status = 0;
   const auto has_ended = [&] { return waitpid(child, &status, WNOHANG) == child; };
-  if (!poll_until(std::chrono::ceil<std::chrono::milliseconds>(std::min<Patience>(patience, 24h)),
-                  has_ended)) {
+  if (!poll_until(std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(timeout, 24h)), has_ended)) {
     kill(child, SIGKILL);
     poll_until(1s, has_ended);  // One that is stuck inside the kernel's driver does not die.
-    return Error{formatted("did not end within {} s", patience.count())};
+    return Error{formatted("did not end within {} s", timeout.count())};
   }
   if (WIFSIGNALED(status))
     return Error{formatted("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))};
@@ -94,16 +94,16 @@ Result<void> wait_for(pid_t child, Patience patience) {
 
 }  // namespace
 
-Attempt run_apart(Patience patience, FunctionRef<int(Report)> body) {
+ChildResult run_in_child(Seconds timeout, FunctionRef<int(Report)> body) {
   const Transcript output;
   const Transcript errors;
   const Transcript findings;
   std::signal(SIGCHLD, SIG_DFL);
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a check");
-  if (child == 0) be_child(body, output, errors, findings);
+  if (child == 0) child_main(body, output, errors, findings);
 
-  Result<void> ending = wait_for(child, patience);
+  Result<void> ending = wait_for(child, timeout);
   const std::string said = errors.text();
   if (auto lines = split(said, '\n'); ending.failed() && !lines.empty()) {
     constexpr std::string_view kOurs = "vramguard: ";
@@ -113,8 +113,8 @@ Attempt run_apart(Patience patience, FunctionRef<int(Report)> body) {
   return {output.text(), ending, decode(findings.text())};
 }
 
-Attempt run_python(const std::optional<std::string>& python, const char* script, Patience patience) {
-  return run_apart(patience, [&](Report /*unused*/) {
+ChildResult run_python(const std::optional<std::string>& python, const char* script, Seconds timeout) {
+  return run_in_child(timeout, [&](Report /*unused*/) {
     if (!python) execlp("python3", "python3", "-c", script, nullptr);
     return Launch::exec({python.value_or("python"), "-c", script});
   });
