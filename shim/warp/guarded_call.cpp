@@ -7,6 +7,7 @@
 #include "shim/warp/messages.hpp"
 #include "shim/warp/objects.hpp"
 #include "shim/warp/rehearsal.hpp"
+#include "shim/warp/roles.hpp"
 
 namespace vramguard::warp {
 namespace {
@@ -63,6 +64,7 @@ void GuardedCall::run() {
 }
 
 bool GuardedCall::cub_can_run() {
+  if (describes_a_volume(wrapper_.name)) return true;
   const CubStart::State state = wrapper_.warp.cub.ensure(ladder_, object_.context);
   if (state == CubStart::State::spoiled) stop(Failure::Cause::half_built_object, kSpoiled);
   if (state == CubStart::State::no_room) {
