@@ -16,7 +16,8 @@ sanitized = sanitizer not in ['', 'none']
 quick = sanitized or get_option('optimization') == '0'
 
 add_project_arguments('-fvisibility=hidden', '-ffunction-sections', '-fdata-sections',
-                      '-Wno-missing-field-initializers', '-Wno-subobject-linkage', language: 'cpp')
+                      '-Wno-missing-field-initializers', cpp.get_supported_arguments('-Wno-subobject-linkage'),
+                      language: 'cpp')
 if sanitizer.contains('address')
   add_project_arguments('-fno-sanitize-recover=all', language: 'cpp')
 endif

@@ -4,6 +4,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 export PATH="$PWD/build/venv/bin:$PATH"
 export CCACHE_DEPEND=1 # Or a miss would run the preprocessor twice.
+unset PYTHONDONTWRITEBYTECODE # Or each of the tests' thousands of processes would compile its imports again.
 
 need_packages() {
   local package missing=() as_root=()
@@ -29,16 +30,27 @@ need_requirements() {
   cmp -s "$1" "$installed" && return
   echo "Installing $1 into build/venv"
   [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
-  hash -r # Or the shell would go on using the python3 that it has just run.
-  build/venv/bin/pip install --quiet -r "$1"
+  build/venv/bin/pip install --quiet --no-compile -r "$1"
   cp "$1" "$installed"
 }
 
 need_toolchain() {
-  need_packages g++ binutils ccache cmake git make pkg-config python3 python3-venv libcli11-dev libfmt-dev \
-    libgtest-dev libspdlog-dev libdw-dev libunwind-dev libxxhash-dev nlohmann-json3-dev
-  need_requirements scripts/requirements.txt
+  need_packages python3 python3-venv || return
+  need_requirements scripts/requirements-build.txt &
+  need_packages g++ binutils ccache cmake git make pkg-config libcli11-dev libfmt-dev libgtest-dev libspdlog-dev \
+    libdw-dev libunwind-dev libxxhash-dev nlohmann-json3-dev || return
+  wait $! || return
+  hash -r # Or the shell would go on using a python3 that it ran before there was build/venv.
 }
+
+# For the tests, the benchmarks and the wheel.
+need_python_packages() { need_requirements scripts/requirements.txt; }
+
+need_linters() {
+  need_packages clang-22 clang-format-19 clang-tidy-22 shellcheck && need_requirements scripts/requirements-lint.txt
+}
+
+need_cross_toolchain() { need_packages g++-aarch64-linux-gnu qemu-user; }
 
 # need_warp VERSION [PACKAGE...]: a folder with that version of Warp, and any packages to go beside it.
 need_warp() {
@@ -73,19 +85,20 @@ configure() {
   meson setup "$@" >/dev/null || { cat "$1/meson-logs/meson-log.txt" && return 1; }
 }
 
-# build FOLDER [MESON OPTION...]
-build() {
-  configure "$@" || return
+# compile FOLDER [TARGET...]: shows its progress on a terminal.
+compile() {
+  local quiet=()
+  [[ -t 1 ]] || quiet=(--quiet)
   echo "Building in $1"
-  ninja --quiet -C "$1"
+  ninja "${quiet[@]}" -C "$@"
 }
+
+# build FOLDER [MESON OPTION...]
+build() { configure "$@" && compile "$1"; }
 
 # The shim, and the programs that test it under qemu.
 build_aarch64() {
-  need_packages g++-aarch64-linux-gnu qemu-user || return
-  configure build/aarch64 --cross-file packaging/aarch64.ini || return
-  echo "Building in build/aarch64"
-  ninja --quiet -C build/aarch64 emulated
+  need_cross_toolchain && configure build/aarch64 --cross-file packaging/aarch64.ini && compile build/aarch64 emulated
 }
 
 # After `build build`, whose objects it takes from ccache, and whose products tell whether it is out of date.

@@ -13,6 +13,7 @@ sim_sources = files(
   'graphs.cpp', 'kernels.cpp', 'machine.cpp', 'memory.cpp', 'pointers.cpp', 'pools.cpp', 'proc_address.cpp',
   'streams.cpp', 'unified_memory.cpp', 'user_objects.cpp', 'virtual_memory.cpp',
 )
+# It fills and copies gigabytes for the tests, so even a quick build optimises it.
 sim_driver = shared_library('cuda', custom_target(output: 'sim_unit.cpp', input: sim_sources, kwargs: unit),
-                            kwargs: sim_library)
+                            cpp_args: quick ? '-O1' : [], kwargs: sim_library)
 sim_nvml = shared_library('nvidia-ml', 'nvml.cpp', link_with: sim_driver, install_rpath: '$ORIGIN', kwargs: sim_library)

@@ -1,5 +1,6 @@
 """Where real Newton runs: on a GPU, or on the CPU with a simulated GPU's memory."""
 
+import gc
 import os
 
 import pytest
@@ -23,6 +24,7 @@ def is_simulated():
 
 def enter():
     """In the test's own process, before any scene is made. Returns the scenes, and what captures a function."""
+    gc.disable()  # Importing Newton makes a million lasting objects. Collections would walk them again and again.
     if is_simulated():
         from tests.support.mirror import Mirror
 
@@ -41,6 +43,8 @@ def enter():
 
     from tests.programs.mpm_scenes import SCENES
 
+    gc.freeze()
+    gc.enable()
     return SCENES, capture
 
 
