@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "planner/free_memory.hpp"
+#include "shim/accounts/native_scope.hpp"
+#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 
@@ -32,13 +34,18 @@ Accounts::Books& Accounts::open_books() {
   return books;
 }
 
+const Site& Accounts::site_of(Caller caller, CUdevice device, Kind kind) {
+  const char* native = this_thread.native != nullptr ? this_thread.native->name : nullptr;
+  return books().sites.here({caller, this_thread.allocating_for, native, device, kind, Place::device});
+}
+
 void Accounts::note_failure(const Site& site, const record::Failure& failure, std::string_view report) {
   Books& open = books();
   site.figures->failures.count();
   open.live->failures.count();
   open.record.add_failure(failure, report);
   if (site.track == nullptr || open.record.timeline() == nullptr) return;
-  table.while_still(
+  table.while_locked(
       [&] { open.record.timeline()->add_failure(*site.track, failure.asked_bytes, failure.free_bytes); });
 }
 
@@ -47,7 +54,7 @@ void Accounts::note_spill(uint64_t spilled_bytes, uint64_t moved_bytes) {
   open.live->spilled_bytes.set(spilled_bytes);
   open.live->moved_bytes.set(moved_bytes);
   if (record::Timeline* timeline = open.record.timeline())
-    table.while_still([&] { timeline->add_spill(spilled_bytes, moved_bytes); });
+    table.while_locked([&] { timeline->add_spill(spilled_bytes, moved_bytes); });
 }
 
 Held Accounts::held(CUdevice device) {

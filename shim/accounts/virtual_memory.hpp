@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "common/function_ref.hpp"
-#include "shim/accounts/side_table.hpp"
+#include "shim/accounts/request.hpp"
 
 namespace vramguard {
 
@@ -11,8 +10,6 @@ namespace vramguard {
 /// and its last mapping is gone. Handles that it did not see created, as imported ones, are someone else's.
 class VirtualMemory {
  public:
-  using Forward = FunctionRef<CUresult()>;
-
   explicit VirtualMemory(SideTable& table) : table_(table) {}
 
   /// The allocation's address is the driver's handle.
@@ -20,7 +17,8 @@ class VirtualMemory {
   void mapped(CUdeviceptr address, size_t bytes, CUmemGenericAllocationHandle handle);
   void retained(CUmemGenericAllocationHandle handle, CUdeviceptr inside);
 
-  // These forget first: once the driver has a handle or a range back, another thread may be given it.
+  // These update the table before they call the driver: once the driver has a handle or a range back, another
+  // thread may be given it.
   CUresult release(CUmemGenericAllocationHandle handle, Forward forward);
   CUresult unmap(CUdeviceptr address, size_t bytes, Forward forward);
 
@@ -31,7 +29,7 @@ class VirtualMemory {
     size_t bytes;
   };
 
-  void show(CUdeviceptr address, const Mapping& mapping);
+  void insert_view(CUdeviceptr address, const Mapping& mapping);
 
   SideTable& table_;
   std::mutex mutex_;
