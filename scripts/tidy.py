@@ -1,6 +1,6 @@
 """tidy.py SOURCE...: runs every check of clang-tidy on each source. `build` must be configured, but need not be built.
 
-Most of clang-tidy's time on a file goes on its headers. So the files that the build compiles as one unit are read twice:
+Most of clang-tidy's time goes on headers. So the files that the build compiles as one unit are read twice:
 
 - Joined, by the checks that match syntax. These then go through the headers once for the whole unit.
 - Each alone, by the compiler, the static analyser and the checks that joining would mislead. This proves that the file
