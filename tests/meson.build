@@ -59,9 +59,16 @@ unit_test_sources = files(
   'planner/mpm_test.cpp',
   'shim/ceilings_test.cpp', 'shim/failure_reporter_test.cpp', 'shim/graph_admission_test.cpp',
   'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/side_table_test.cpp', 'shim/signature_test.cpp',
-  'vmm/heap_test.cpp', 'vmm/placement_test.cpp',
+  'vmm/placement_test.cpp',
 )
 executable('unit_tests', custom_target(output: 'unit_tests_unit.cpp', input: unit_test_sources, kwargs: unit),
+           link_with: shim_logic, dependencies: [planner, record, gtest], kwargs: any_driver)
+
+engine_test_sources = files(
+  'common/host_budget_test.cpp', 'vmm/residency_test.cpp', 'vmm/engine_test.cpp', 'shim/fences_test.cpp',
+  'shim/spill/blocks_test.cpp', 'shim/spill/heap_test.cpp', 'shim/spill/spill_test.cpp', 'shim/spill/stalls_test.cpp',
+)
+executable('engine_tests', custom_target(output: 'engine_tests_unit.cpp', input: engine_test_sources, kwargs: unit),
            link_with: shim_logic, dependencies: [planner, record, gtest], kwargs: any_driver)
 
 executable('print_audit', 'programs/print_audit.cpp', link_with: shim_logic, dependencies: [planner, record])

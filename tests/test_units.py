@@ -6,6 +6,9 @@ from tests.support import googletest
 from tests.support.paths import ROOT
 
 
-@pytest.mark.parametrize("name", googletest.tests_of("unit_tests"))
-def test_unit(name):
-    googletest.check("unit_tests", name, sim="l4:256MiB,l4:256MiB", shim=False, cwd=ROOT)
+@pytest.mark.parametrize(
+    ("program", "name"),
+    [(program, name) for program in ("unit_tests", "engine_tests") for name in googletest.tests_of(program)],
+)
+def test_unit(program, name):
+    googletest.check(program, name, sim="l4:256MiB,l4:256MiB", shim=False, cwd=ROOT)

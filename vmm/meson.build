@@ -1,5 +1,7 @@
-# Extents, the host arena and the mover know nothing of pages or stores.
-engine_sources = files('extents.cpp', 'host_arena.cpp', 'mover.cpp')
+engine_sources = files(
+  'engine/completion.cpp', 'engine/copies.cpp', 'engine/frames.cpp', 'engine/host_arena.cpp', 'engine/host_block.cpp',
+  'engine/mover.cpp', 'engine/residency.cpp', 'engine/store_tier.cpp',
+)
 vmm_engine = static_library('vmm_engine', custom_target(output: 'engine_unit.cpp', input: engine_sources, kwargs: unit),
                             dependencies: base)
 placement_sources = files('placement/history.cpp', 'placement/outlook.cpp', 'placement/placement.cpp')
@@ -18,9 +20,7 @@ cte_plugin = static_library('cte_plugin', 'stores/cte_plugin.S',
                                        '-DEMBEDDED=' + fs.hash('stores/cte_plugin.py', 'md5')])
 
 pager_sources = files(
-  'manager.cpp',
-  'pager/config.cpp', 'pager/evict.cpp', 'pager/host_room.cpp', 'pager/lander.cpp', 'pager/pager.cpp',
-  'pager/prefetch.cpp', 'pager/range.cpp', 'pager/touch.cpp',
+  'pager/config.cpp', 'pager/lru.cpp', 'pager/manager.cpp', 'pager/pager.cpp', 'pager/prefetcher.cpp', 'pager/range.cpp',
   'stores/cte.cpp', 'stores/disk.cpp', 'stores/index.cpp', 'stores/slot_store.cpp',
 )
 vmm_parts = static_library('vmm_parts', custom_target(output: 'pager_unit.cpp', input: pager_sources, kwargs: unit),

@@ -28,9 +28,9 @@ int64_t stat(std::string_view name) {
   if (name == "loan_bytes") return read(loan_bytes);
   if (name == "graph_footprint") return read([] { return core().accounts.graphs.largest_footprint(); });
   if (name == "requests") return read([] { return core().faults.requests(); });
-  using Figures = spill::Spill::Figures;
+  using Figures = spill::Totals::Figures;
   const auto of_spill = [&](uint64_t Figures::* figure) {
-    return read([&] { return core().spill != nullptr ? core().spill->figures().*figure : 0; });
+    return read([&] { return core().spill != nullptr ? core().spill->totals.figures().*figure : 0; });
   };
   if (name == "spilled_bytes") return of_spill(&Figures::spilled_bytes);
   if (name == "spilled_peak") return of_spill(&Figures::peak_bytes);

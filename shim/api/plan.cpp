@@ -33,8 +33,8 @@ Result<vramguard_plan_t> answer(const vramguard_scene_t& asked) {
       mpm::RateFile(settings.cache_folder, log).read(asked.name != nullptr ? asked.name : "");
   // A program that asked for no plan, and for spill, is meant to go on where the device is too small.
   const Core* own = core_if_made();
-  const bool spills =
-      has(VRAMGUARD_SCENE_UNASKED) && own != nullptr && own->spill != nullptr && own->spill->works_anywhere();
+  const bool spills = has(VRAMGUARD_SCENE_UNASKED) && own != nullptr && own->spill != nullptr &&
+                      own->spill->devices.works_anywhere();
   const auto free = settings.memory_check && asked.free_bytes >= 0 && !spills
                         ? std::optional<uint64_t>(asked.free_bytes)
                         : std::nullopt;

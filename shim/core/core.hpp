@@ -15,7 +15,7 @@ struct Core {
   /// Queues device work. With spill on, that waits until no move is under way.
   template <class Work>
   CUresult submit(Work work) {
-    return spill != nullptr ? spill->submit(work) : work();
+    return spill != nullptr ? spill->scheduler.submit(work) : work();
   }
 
   const Driver& driver;
@@ -24,17 +24,19 @@ struct Core {
   FaultInjector faults;
   Captures captures;
   Locator locator{driver};
+  Fences fences{driver, captures, locator};
+  HostBudget host_budget{config.settings, &config.log};
   Accounts accounts;
   Limit limit{driver, config.settings.limit, accounts};
   /// Null while spill is off.
   const std::unique_ptr<spill::Spill> spill =
-      config.settings.spill
-          ? std::make_unique<spill::Spill>(driver, config, accounts, limit, captures, locator)
-          : nullptr;
+      config.settings.spill ? std::make_unique<spill::Spill>(spill::Services{
+                                  driver, config, accounts, limit, host_budget, captures, locator, fences})
+                            : nullptr;
   Reclaimer reclaimer{driver, captures, locator, accounts, limit, spill.get()};
   Ceilings ceilings{driver, locator, accounts, limit, reclaimer};
   FailureReporter failures{driver, config, captures, locator, accounts, limit, reclaimer, faults};
-  Lender lender{driver, config, captures};
+  Lender lender{driver, host_budget, captures, locator, fences};
   DryRanges dry_ranges{driver, captures};
   Ladder ladder{driver,      config.log, captures, locator,  accounts, stats,     faults,
                 spill.get(), reclaimer,  ceilings, failures, lender,   dry_ranges};

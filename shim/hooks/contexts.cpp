@@ -8,10 +8,14 @@ CUresult end_context(CUcontext context, Forward forward, FunctionRef<bool()> is_
   CUresult status = CUDA_SUCCESS;
   Core& parts = core();
   // Each part that uses the context's streams or events keeps away from them during the call.
-  const auto end = [&] { return (status = forward()) == CUDA_SUCCESS && is_gone(); };
-  const auto past_lender = [&] { return parts.lender.while_context_may_end(context, end); };
+  const auto end = [&] {
+    const bool has_ended = (status = forward()) == CUDA_SUCCESS && is_gone();
+    if (has_ended) parts.lender.context_has_ended(context);
+    return has_ended;
+  };
+  const auto past_fences = [&] { return parts.fences.while_context_may_end(context, end); };
   const auto past_spill = [&] {
-    return parts.spill != nullptr ? parts.spill->while_context_may_end(context, past_lender) : past_lender();
+    return parts.spill != nullptr ? parts.spill->while_context_may_end(context, past_fences) : past_fences();
   };
   if (!parts.failures.while_context_may_end(context, past_spill)) return status;
   parts.locator.context_ended();

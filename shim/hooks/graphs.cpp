@@ -4,9 +4,7 @@ namespace vramguard::hooks {
 
 void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph graph) {
   core().graph_admission.note_instantiated(call.caller, executable, graph);
-  if (const auto& spill = core().spill)
-    spill->with_recordings(
-        [&](spill::Recordings& recordings) { recordings.instantiated(executable, graph); });
+  if (const auto& spill = core().spill) spill->access.recordings.instantiated(executable, graph);
 }
 
 CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantiateWithParams_v12000 real,
@@ -43,22 +41,28 @@ CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real
 
 CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real, CUgraphExec executable,
                              CUstream stream) {
-  if (const auto& spill = core().spill) spill->before_graph(executable, call.name_of(stream));
+  Core& parts = core();
+  const spill::Work work{call.name_of(stream), executable};
   const auto launch = [&] { return real(executable, stream); };
-  return core().graph_admission.admit(call, executable, call.name_of(stream), GraphAdmission::Use::launch,
-                                      [&] { return core().submit(launch); });
+  // Placement may take device memory, which it must not do once admission has counted on that. So a graph
+  // that allocates is placed first, and then launched as work whose addresses are not read.
+  const bool allocates = parts.spill != nullptr && parts.accounts.graphs.find(executable) != nullptr;
+  if (allocates) parts.spill->scheduler.submit(work, [] { return CUDA_SUCCESS; });
+  return parts.graph_admission.admit(call, executable, work.stream, GraphAdmission::Use::launch, [&] {
+    return parts.spill == nullptr || allocates ? parts.submit(launch)
+                                               : parts.spill->scheduler.submit(work, launch);
+  });
 }
 
 CUresult DestroyGraph::handle(const HookCall& /*call*/, PFN_cuGraphExecDestroy_v10000 real,
                               CUgraphExec executable) {
   core().accounts.graphs.forget(executable);
-  if (const auto& spill = core().spill)
-    spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(executable); });
+  if (const auto& spill = core().spill) spill->access.recordings.forget(executable);
   return real(executable);
 }
 
 CUresult ForgetGraph::handle(const HookCall& /*call*/, PFN_cuGraphDestroy_v10000 real, CUgraph graph) {
-  core().spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(graph); });
+  core().spill->access.recordings.forget(graph);
   return real(graph);
 }
 

@@ -162,7 +162,7 @@ struct Synchronize {
   static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
     if (this_thread.absorbing) return CUDA_SUCCESS;
     const CUresult status = real(args...);
-    if (status == CUDA_SUCCESS && config().settings.spill) core().spill->after_synchronize();
+    if (status == CUDA_SUCCESS && config().settings.spill) core().spill->deallocator.after_synchronize();
     return status;
   }
 };
@@ -241,7 +241,8 @@ struct Launch {
 
   static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel, Forward forward) {
     kernel.stream = call.name_of(kernel.stream);
-    return Retry::handle(call, [&] { return core().spill->launch(kernel, forward); });
+    return Retry::handle(call,
+                         [&] { return core().spill->scheduler.submit({kernel.stream, kernel}, forward); });
   }
 
   static spill::KernelCall kernel_call(CUfunction function, uint64_t x, uint64_t y, uint64_t z,

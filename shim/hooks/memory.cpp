@@ -50,7 +50,7 @@ CUresult Allocate::handle(const HookCall& call, PFN_cuMemAllocPitch_v3020 real, 
     if (status == CUDA_SUCCESS) taken = *pitch * height;
     return status;
   });
-  if (served == CUDA_SUCCESS && core().spill != nullptr && core().spill->holds(*address))
+  if (served == CUDA_SUCCESS && core().spill != nullptr && core().spill->allocator.owns(*address))
     *pitch = round_up(width, kUsualPitch);
   return served;
 }

@@ -73,8 +73,8 @@ CUresult cannot_pin() {
 
 CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttribute_v4000 real, void* value,
                                  CUpointer_attribute which, CUdeviceptr address) {
-  const auto block = core().spill->block_at(address);
-  if (!block && core().spill->holds(address)) return CUDA_ERROR_INVALID_VALUE;
+  const auto block = core().spill->allocator.block_at(address);
+  if (!block && core().spill->allocator.owns(address)) return CUDA_ERROR_INVALID_VALUE;
   CUresult status = block ? describe(*block, address, which, value, false) : CUDA_ERROR_NOT_SUPPORTED;
   if (status != CUDA_ERROR_NOT_SUPPORTED) return status;
   // The driver knows the other attributes, and how wide each is. The range must stay mapped while it looks.
@@ -86,9 +86,9 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttri
 CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttributes_v7000 real,
                                  unsigned count, CUpointer_attribute* which, void** values,
                                  CUdeviceptr address) {
-  const auto block = core().spill->block_at(address);
+  const auto block = core().spill->allocator.block_at(address);
   // A gap between our allocations gets the answers for an address that the driver has never heard of.
-  const CUdeviceptr asked = !block && core().spill->holds(address) ? 1 : address;
+  const CUdeviceptr asked = !block && core().spill->allocator.owns(address) ? 1 : address;
   const CUresult status = submit_through_spill([&] { return real(count, which, values, asked); });
   for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
     if (block) describe(*block, address, which[i], values[i], true);
@@ -99,8 +99,8 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuPointerGetAttri
 
 CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuMemGetAddressRange_v3020 real,
                                  CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
-  if (!core().spill->holds(address)) return real(base, bytes, address);
-  const auto block = core().spill->block_at(address);
+  if (!core().spill->allocator.owns(address)) return real(base, bytes, address);
+  const auto block = core().spill->allocator.block_at(address);
   if (!block) return CUDA_ERROR_NOT_FOUND;
   if (base != nullptr) *base = block->address;
   if (bytes != nullptr) *bytes = block->bytes;
@@ -110,9 +110,11 @@ CUresult DescribePointer::handle(const HookCall& /*call*/, PFN_cuMemGetAddressRa
 // The driver refuses this for virtual memory, but those who set it go on to register the pages.
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuPointerSetAttribute_v6000 real,
                                const void* value, CUpointer_attribute which, CUdeviceptr address) {
-  if (which != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr || !core().spill->block_at(address))
+  if (which != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr ||
+      !core().spill->allocator.block_at(address))
     return real(value, which, address);
-  return core().spill->pin(address, *static_cast<const char*>(value) != 0) ? CUDA_SUCCESS : cannot_pin();
+  return core().spill->scheduler.pin(address, *static_cast<const char*>(value) != 0) ? CUDA_SUCCESS
+                                                                                     : cannot_pin();
 }
 
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuMemGetHandleForAddressRange_v11070 real,
@@ -122,13 +124,14 @@ CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuMemGetHandleForAd
 }
 
 CUresult BindAddress::bind(CUdeviceptr address, Forward forward) {
-  if (core().spill->block_at(address) && !core().spill->pin(address, std::nullopt)) return cannot_pin();
+  if (core().spill->allocator.block_at(address) && !core().spill->scheduler.pin(address, std::nullopt))
+    return cannot_pin();
   return forward();
 }
 
 CUresult ExportPointer::handle(const HookCall& /*call*/, PFN_cuIpcGetMemHandle_v4010 real,
                                CUipcMemHandle* handle, CUdeviceptr address) {
-  if (!core().spill->holds(address)) return real(handle, address);
+  if (!core().spill->allocator.owns(address)) return real(handle, address);
   static constinit std::atomic<bool> has_said{false};
   config().log.write(has_said.exchange(true) ? LogLevel::info : LogLevel::error,
                      "legacy IPC cannot share memory that spill may move; share it through the host or an "
@@ -141,7 +144,7 @@ CUresult MirrorAccess::handle(const HookCall& /*call*/, PFN_cuCtxEnablePeerAcces
   if (const CUresult status = real(owner, flags); status != CUDA_SUCCESS) return status;
   const CUdevice peer = core().locator.device_of(nullptr);
   const InContext current(core().driver, owner);
-  return core().spill->give_access(core().locator.device_of(nullptr), peer);
+  return core().spill->devices.give_access(core().locator.device_of(nullptr), peer);
 }
 
 CUresult MirrorAccess::handle(const HookCall& /*call*/, PFN_cuMemPoolSetAccess_v11020 real, CUmemoryPool pool,
@@ -151,7 +154,7 @@ CUresult MirrorAccess::handle(const HookCall& /*call*/, PFN_cuMemPoolSetAccess_v
   for (size_t i = 0; i < count && owner && status == CUDA_SUCCESS; ++i) {
     if (access[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
         access[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE)
-      status = core().spill->give_access(*owner, access[i].location.id);
+      status = core().spill->devices.give_access(*owner, access[i].location.id);
   }
   return status;
 }

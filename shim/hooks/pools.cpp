@@ -54,7 +54,7 @@ CUresult ReadPool::handle(const HookCall& /*call*/, PFN_cuMemPoolGetAttribute_v1
 CUresult ChangePool::handle(const HookCall& /*call*/, PFN_cuMemPoolSetAttribute_v11020 real,
                             CUmemoryPool pool, CUmemPool_attribute which, void* value) {
   const CUresult status = real(pool, which, value);
-  if (status == CUDA_SUCCESS) core().spill->pools.reset(pool, which);
+  if (status == CUDA_SUCCESS) core().spill->pools.attribute_was_set(pool, which);
   return status;
 }
 
@@ -62,7 +62,7 @@ CUresult ChangePool::handle(const HookCall& /*call*/, PFN_cuMemPoolTrimTo_v11020
                             size_t keep) {
   const CUresult status = real(pool, keep);
   const auto device = core().accounts.pools.supply_of(pool).device;
-  if (status == CUDA_SUCCESS && device) core().spill->trim(*device);
+  if (status == CUDA_SUCCESS && device) core().spill->deallocator.trim(*device);
   return status;
 }
 

@@ -54,7 +54,7 @@ nvmlReturn_t correct_nvml(nvmlReturn_t status, nvmlDevice_t device, Memory* memo
 
 CUresult ShowLimit::handle(const HookCall& /*call*/, PFN_cuMemGetInfo_v3020 real, size_t* free,
                            size_t* total) {
-  if (const auto& spill = core().spill) spill->before_free_memory_is_read();
+  if (const auto& spill = core().spill) spill->deallocator.before_free_memory_is_read();
   const CUresult status = real(free, total);
   if (status != CUDA_SUCCESS) return status;
   const CUdevice device = core().locator.device_of(nullptr);

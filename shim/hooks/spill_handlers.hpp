@@ -22,7 +22,7 @@ struct RetryForSpill : ForSpill, Retry {};
 struct UnloadCode : ForSpill {
   template <class Real, class Code>
   static CUresult handle(const HookCall& /*call*/, Real real, Code code) {
-    core().spill->before_code_is_unloaded();
+    core().spill->access.arguments.forget();
     return real(code);
   }
 };

@@ -6,10 +6,9 @@ CUresult BeginCapture::begin(CUstream stream, bool is_into_graph, Forward forwar
   const auto begin = [&] { return core().captures.begin(stream, forward); };
   spill::Spill* spill = core().spill.get();
   if (spill == nullptr) return begin();
-  spill->before_capture(stream);
-  const CUresult status = spill->submit(begin);
-  if (status == CUDA_SUCCESS)
-    spill->with_recordings([&](spill::Recordings& recordings) { recordings.began(stream, is_into_graph); });
+  spill->scheduler.before_capture(stream);
+  const CUresult status = spill->scheduler.submit(begin);
+  if (status == CUDA_SUCCESS) spill->access.recordings.began(stream, is_into_graph);
   return status;
 }
 
@@ -34,15 +33,14 @@ CUresult EndCapture::handle(const HookCall& call, PFN_cuStreamEndCapture_v10000 
   if (status == CUDA_SUCCESS || !core().driver.is_capturing(call.name_of(stream))) {
     core().captures.end(call.name_of(stream));
   }
-  if (const auto& spill = core().spill) spill->finish_late_frees();
+  if (const auto& spill = core().spill) spill->deallocator.finish_late_frees();
   return status;
 }
 
 CUresult DestroyStream::handle(const HookCall& /*call*/, PFN_cuStreamDestroy_v4000 real, CUstream stream) {
   core().lender.before_stream_ends(stream);
   core().captures.end(stream);
-  if (const auto& spill = core().spill)
-    spill->with_recordings([&](spill::Recordings& recordings) { recordings.stream_ends(stream); });
+  if (const auto& spill = core().spill) spill->access.recordings.forget(stream);
   return real(stream);
 }
 

@@ -5,7 +5,7 @@ namespace vramguard::hooks {
 namespace {
 
 CUresult after_release(CUresult status) {
-  if (const auto& spill = core().spill) spill->recount_host_backed();
+  if (core().host_budget.backing_for_program > 0) core().spill->totals.recount_host_backed(0);
   return status;
 }
 
@@ -36,7 +36,7 @@ CUresult Virtual::handle(const HookCall& call, PFN_cuMemCreate_v10020 real, Hand
 CUresult Virtual::handle(const HookCall& /*call*/, PFN_cuMemRetainAllocationHandle_v11000 real,
                          Handle* memory, void* inside) {
   const auto& spill = core().spill;  // To the program its memory is plain, and has no handle.
-  if (spill != nullptr && spill->holds(reinterpret_cast<CUdeviceptr>(inside)))
+  if (spill != nullptr && spill->allocator.owns(reinterpret_cast<CUdeviceptr>(inside)))
     return CUDA_ERROR_INVALID_VALUE;
   const CUresult status = real(memory, inside);
   if (status == CUDA_SUCCESS)

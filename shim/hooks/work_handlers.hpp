@@ -9,7 +9,7 @@
 namespace vramguard::hooks {
 
 /// Spill must be on.
-inline CUresult submit_through_spill(Forward forward) { return core().spill->submit(forward); }
+inline CUresult submit_through_spill(Forward forward) { return core().spill->scheduler.submit(forward); }
 
 /// Work whose addresses are not read.
 struct Submit {
@@ -37,8 +37,9 @@ struct Transfer {
     if (!config().settings.spill) return real(to, from, count, rest...);
     const warp::Work work = describe();
     CUstream stream = std::get<sizeof...(rest)>(std::tuple(CUstream{}, rest...));  // The last, if any.
-    core().spill->before_copy(std::array{work.to, work.from}, work.bytes, call.name_of(stream));
-    return submit_through_spill([&] { return real(to, from, count, rest...); });
+    return core().spill->scheduler.submit(
+        {call.name_of(stream), spill::Transfer{{work.to, work.from}, work.bytes}},
+        [&] { return real(to, from, count, rest...); });
   }
 
   template <class Wanted, class Argument>

@@ -112,7 +112,7 @@ bool Ladder::from_reservation(Reservation::Buffer* planned, AllocationAttempt& a
 
 CUresult Ladder::from_device(AllocationAttempt& attempt) {
   CUresult status = CUDA_SUCCESS;
-  if (spill_ != nullptr && attempt.place == Place::device && spill_->works_on(attempt.device)) {
+  if (spill_ != nullptr && attempt.place == Place::device && spill_->devices.works_on(attempt.device)) {
     status = from_device_or_spill(attempt);
   } else if (status = from_driver(attempt); status == kOutOfMemory) {
     status = reclaim_and_retry(attempt, [&] { return from_driver(attempt); });
@@ -215,12 +215,12 @@ CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
   const auto allocation = accounts_.table.remove(address);
   if (accounts_.quarantine.any()) accounts_.quarantine.remove(address);
   if (dry_ranges_.any() && dry_ranges_.release(address, stream)) return CUDA_SUCCESS;
-  const bool is_movable = spill_ != nullptr && spill_->holds(address);
+  const bool is_movable = spill_ != nullptr && spill_->allocator.owns(address);
   if (allocation && allocation->place == Place::loan && allocation->kind != Kind::vmm && !is_movable) {
     lender_.take_back(address, stream);
     return CUDA_SUCCESS;
   }
-  const CUresult status = is_movable ? spill_->free(address, stream) : forward();
+  const CUresult status = is_movable ? spill_->deallocator.free(address, stream) : forward();
   if (status != CUDA_SUCCESS && allocation) accounts_.table.insert(*allocation);
   lender_.collect();
   return status;

@@ -14,48 +14,31 @@ constexpr std::chrono::seconds kLoanTimeout{10};  // Kernels that work over the 
 
 }  // namespace
 
-struct Lender::Block {
-  ~Block() {
-    const size_t bytes = memory->bytes();
-    memory.reset();
-    budget.give_back(bytes);
-  }
-
-  std::unique_ptr<MappedHost> memory;
-  LoanBudget& budget;
-  CUcontext context;  // Null once it is gone.
-  size_t used = 0;
-};
-
-Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device, DefaultCap cap) {
-  auto refusal = budget_.take(bytes, cap);
-  if (refusal && returning_.load() > 0 && budget_.could_ever_take(bytes, cap)) {
+Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device, HostUse use) {
+  if (returning_.load() > 0 && budget_.could_ever_lend(bytes, use)) {
     poll_until(kLoanTimeout, [&] {
       collect();
-      const bool no_more_to_come = returning_.load() == 0 || captures_.any();
-      refusal = budget_.take(bytes, cap);
-      return !refusal || no_more_to_come;
+      return returning_.load() == 0 || captures_.any() || !budget_.take(bytes, use).failed();
     });
   }
-  if (refusal) return *refusal;
-
-  auto memory = MappedHost::create(driver_, device, bytes);
-  if (memory == nullptr) {
-    budget_.give_back(bytes);
+  auto share = budget_.take(bytes, use);
+  if (!share) return share.error();
+  auto block = std::make_shared<Block>(driver_, std::move(*share));
+  if (!block->memory.take_from_driver(device))
     return Error{"the driver could not map " + format_size(bytes) + " of host memory"};
-  }
-  return std::make_shared<Block>(std::move(memory), budget_, driver_.current_context());
+  fences_.add_context(locator_.owner_of(block->context));
+  return block;
 }
 
-Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, DefaultCap cap) {
+Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, HostUse use) {
   if (driver_.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0) {
     return Error{"this device's memory is the host's own"};
   }
   if (request.bytes > SIZE_MAX / 2) return Error{"no host has that much"};
   const size_t bytes = round_up(request.bytes, kAlignment);
   const auto cut_from = [&](const std::shared_ptr<Block>& block) {
-    const CUdeviceptr address = block->memory->address() + block->used;
-    lent_[address] = {block, {request.stream != nullptr ? request.stream : CU_STREAM_LEGACY}, {}};
+    const CUdeviceptr address = block->memory.address() + block->used;
+    lent_[address] = {block, request.stream != nullptr ? request.stream : CU_STREAM_LEGACY, {}};
     block->used += bytes;
     return address;
   };
@@ -65,10 +48,10 @@ Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, Defaul
     std::shared_ptr<Block> block;  // Outlives the lock, since it may be the last owner.
     const std::scoped_lock lock(mutex_);
     block = shared_block_.lock();
-    if (block && block->context == context && block->used + bytes <= block->memory->bytes())
+    if (block && block->context == context && block->used + bytes <= block->memory.bytes())
       return cut_from(block);
   }
-  const auto block = new_block(round_up(bytes, MappedHost::kGranularity), device, cap);
+  const auto block = new_block(round_up(bytes, MappedHost::kGranularity), device, use);
   if (!block) return block.error();
   const std::scoped_lock lock(mutex_);
   if (bytes <= kSmallLoan) shared_block_ = *block;
@@ -76,114 +59,81 @@ Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, Defaul
 }
 
 void Lender::take_back(CUdeviceptr address, CUstream stream) {
-  // In another context than the loan's, its fence still holds.
-  const bool is_unwaited = stream == nullptr && !captures_.while_none([&] { driver_.cuCtxSynchronize(); });
-  {
-    const std::scoped_lock lock(mutex_);
+  // In another context than the loan's, the fence on its allocating stream still holds.
+  const bool has_waited = stream == nullptr && captures_.while_none([&] { driver_.cuCtxSynchronize(); });
+  std::vector<FenceRef> fences;
+  if (!has_waited) fences.push_back(stream != nullptr ? fences_.after(stream) : fences_.after_all_work());
+
+  const bool is_fenced = fences_.unless_paused([&] {
+    std::unique_lock lock(mutex_);
     const auto lent = lent_.find(address);
     if (lent == lent_.end()) return;
-    Loan& loan = returned_.emplace_back(std::move(lent->second));
-    lent_.erase(lent);
+    CUstream allocating = lent->second.stream;
+    CUcontext context = lent->second.block->context;
+    lock.unlock();
+    if (allocating == nullptr || context == nullptr) return;
+    const InContext current(driver_, context);
+    fences.push_back(fences_.after(allocating));
+  });
+  if (!is_fenced) fences.push_back(fences_.after_all_work());
+  if (const std::scoped_lock lock(mutex_); lent_.contains(address)) {
+    Loan& loan = returned_.emplace_back(std::move(lent_.extract(address).mapped()));
+    loan.fences.insert(loan.fences.end(), fences.begin(), fences.end());
     ++returning_;
-    loan.awaits_all_streams = is_unwaited;
-    if (stream != nullptr && std::ranges::count(loan.streams, stream) == 0) loan.streams.push_back(stream);
   }
   collect();
 }
 
-std::shared_ptr<Event> Lender::fence(CUstream stream) {
-  auto event = std::make_shared<Event>(driver_);
-  return event->record(stream) == CUDA_SUCCESS ? event : nullptr;
-}
-
-bool Lender::device_is_done_with(Loan& loan) {
-  if (loan.block->context == nullptr) return true;
-  const InContext current(driver_, loan.block->context);
-  captures_.while_none([&] {
-    if (std::exchange(loan.awaits_all_streams, false)) {
-      auto all = std::make_shared<Event>(driver_);
-      if (all->record_all(loan.block->context) == CUDA_SUCCESS) {
-        loan.fences.push_back(std::move(all));
-      } else {
-        driver_.cuCtxSynchronize();  // The wait that the free still owes.
+void Lender::collect_returned() {
+  fences_.poll();
+  const auto release = [&](bool may_synchronize) {
+    std::list<Loan> done;
+    {
+      const std::scoped_lock lock(mutex_);
+      for (auto next = returned_.begin(); next != returned_.end();) {
+        const auto loan = next++;
+        if (std::ranges::all_of(loan->fences, &Fence::has_passed) &&
+            (may_synchronize || !loan->block->memory.mapped()->is_pinned()))
+          done.splice(done.end(), returned_, loan);
       }
     }
-    std::erase_if(loan.streams, [&](CUstream stream) {
-      auto recorded = fence(stream);
-      if (recorded) loan.fences.push_back(recorded);
-      // A full device may have no room for an event. An idle stream needs none.
-      return recorded || driver_.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY;
+    returning_ -= done.remove_if([&](Loan& loan) {
+      const InContext current(driver_, loan.block->context);
+      loan.block.reset();
+      return true;
     });
-  });
-  std::erase_if(loan.fences, [](const auto& fence) { return fence->has_passed(); });
-  if (loan.awaits_all_streams || !loan.streams.empty() || !loan.fences.empty()) return false;
-  if (!loan.block->memory->is_pinned()) return true;
-  // Releasing pinned memory synchronises the device, which no capture survives.
-  return captures_.while_none([&] { loan.block.reset(); });
-}
-
-void Lender::collect_returned() {
-  std::list<Loan> mine;
-  {
-    const std::scoped_lock lock(mutex_);
-    if (pauses_ > 0) return;
-    mine.swap(returned_);
-    ++collectors_;
-  }
+  };
   const RelaxedCapture relaxed(driver_);
-  returning_ -= mine.remove_if([&](Loan& loan) { return device_is_done_with(loan); });
-  const std::scoped_lock lock(mutex_);
-  returned_.splice(returned_.end(), mine);
-  --collectors_;
-}
-
-void Lender::for_each_loan(FunctionRef<void(Loan&)> visit) {
-  poll_until(kLoanTimeout, [&] {
-    const std::scoped_lock lock(mutex_);
-    if (collectors_ > 0) return false;
-    for (auto& [address, loan] : lent_) visit(loan);
-    for (Loan& loan : returned_) visit(loan);
-    return true;
+  // Releasing pinned memory synchronises the device, which no capture survives.
+  fences_.unless_paused([&] {
+    if (!captures_.while_none([&] { release(true); })) release(false);
   });
 }
 
 void Lender::before_stream_ends(CUstream stream) {
   if (bytes_on_loan() == 0 || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return;
-  CUcontext context = nullptr;
-  for_each_loan([&](Loan& loan) {
-    if (std::ranges::count(loan.streams, stream) > 0) context = loan.block->context;
-  });
-  if (context == nullptr) return;
-
-  const RelaxedCapture relaxed(driver_);
-  const InContext current(driver_, context);
-  const auto last_work = driver_.is_capturing(stream) ? nullptr : fence(stream);
-  for_each_loan([&](Loan& loan) {
-    if (std::erase(loan.streams, stream) > 0 && last_work) loan.fences.push_back(last_work);
-  });
+  const Fences::Pause pause(fences_);
+  std::unique_lock lock(mutex_);
+  if (std::ranges::none_of(lent_, [&](const auto& entry) { return entry.second.stream == stream; })) return;
+  lock.unlock();
+  const FenceRef last_work = fences_.after(stream);
+  lock.lock();
+  for (auto& [address, loan] : lent_) {
+    if (loan.stream != stream) continue;
+    loan.stream = nullptr;
+    loan.fences.push_back(last_work);
+  }
 }
 
-bool Lender::while_context_may_end(CUcontext context, FunctionRef<bool()> end) {
-  if (bytes_on_loan() == 0) return end();
-  const auto pause = [&](int step) {
-    const std::scoped_lock lock(mutex_);
-    pauses_ += step;
+void Lender::context_has_ended(CUcontext context) {
+  const auto orphan = [&](Block& block) {
+    if (block.context != context) return;
+    block.context = nullptr;
+    block.memory.mapped()->context_was_destroyed();
   };
-  pause(1);
-  for_each_loan([](Loan& /*loan*/) {});  // Waits for collectors to leave.
-  const bool gone = end();
-  if (gone) {
-    for_each_loan([&](Loan& loan) {
-      if (loan.block->context != context && loan.block->context != nullptr) return;
-      for (const auto& fence : loan.fences) fence->context_was_destroyed();
-      loan.fences.clear();
-      loan.streams.clear();
-      loan.block->context = nullptr;
-      loan.block->memory->context_was_destroyed();
-    });
-  }
-  pause(-1);
-  return gone;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [address, loan] : lent_) orphan(*loan.block);
+  for (const Loan& loan : returned_) orphan(*loan.block);
 }
 
 }  // namespace vramguard

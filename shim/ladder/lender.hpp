@@ -1,30 +1,23 @@
-// Mapped host memory, lent to a Warp native in place of device memory.
 #pragma once
 
-#include <atomic>
 #include <list>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <vector>
 
-#include "cuda/event.hpp"
-#include "cuda/mapped_host.hpp"
 #include "shim/accounts/request.hpp"
-#include "shim/ladder/loan_budget.hpp"
-#include "shim/process/captures.hpp"
+#include "shim/process/fences.hpp"
+#include "vmm/engine/host_block.hpp"
 
 namespace vramguard {
 
-/// Warp frees scratch while kernels that use it are still queued. So a loan that comes back stays mapped
-/// until events on its allocating and its freeing stream have passed.
+/// Lends mapped host memory to a Warp native in place of device memory, and owns it. Warp frees scratch while
+/// kernels that use it are still queued. So a loan that comes back stays mapped until the work on its
+/// allocating and its freeing stream has ended. Safe from any thread.
 class Lender {
  public:
-  Lender(const Driver& driver, const Config& config, Captures& captures)
-      : driver_(driver), captures_(captures), budget_(config) {}
+  Lender(const Driver& driver, HostBudget& budget, Captures& captures, Locator& locator, Fences& fences)
+      : driver_(driver), budget_(budget), captures_(captures), locator_(locator), fences_(fences) {}
 
   /// The request's context must be current.
-  Result<CUdeviceptr> lend(const Request& request, CUdevice device, DefaultCap cap);
+  Result<CUdeviceptr> lend(const Request& request, CUdevice device, HostUse use);
 
   /// A null stream is a plain free, which waits for the device as the driver's own does, but never during a
   /// capture.
@@ -37,39 +30,42 @@ class Lender {
 
   void before_stream_ends(CUstream stream);
 
-  /// Keeps away from the context's streams and events during `end`, which returns whether it is gone.
-  bool while_context_may_end(CUcontext context, FunctionRef<bool()> end);
+  /// The fences are still paused for its end.
+  void context_has_ended(CUcontext context);
 
-  uint64_t bytes_on_loan() const { return budget_.taken(); }
+  uint64_t bytes_on_loan() const { return budget_.bytes_on_loan(); }
 
  private:
-  struct Block;
-  struct Loan {
-    std::shared_ptr<Block> block;
-    std::vector<CUstream> streams;  // Still to be fenced.
-    std::vector<std::shared_ptr<Event>> fences;
-    bool awaits_all_streams = false;  // Its plain free came during a capture, and could not wait.
+  /// The memory of one large loan, or of many small ones.
+  struct Block {
+    Block(const Driver& driver, HostBudget::Share share)
+        : memory(driver, std::move(share)), context(driver.current_context()) {}
+
+    vmm::HostBlock memory;
+    std::atomic<CUcontext> context;  // Null once it is gone.
+    size_t used = 0;
   };
 
-  Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device, DefaultCap cap);
-  std::shared_ptr<Event> fence(CUstream stream);
-  bool device_is_done_with(Loan& loan);
+  struct Loan {
+    std::shared_ptr<Block> block;
+    CUstream stream;  // That allocated it. Null once that has been fenced.
+    std::vector<FenceRef> fences;
+  };
+
+  Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device, HostUse use);
   void collect_returned();
 
-  /// Visits every loan under the lock, at a moment when no other thread is working on one.
-  void for_each_loan(FunctionRef<void(Loan&)> visit);
-
   const Driver& driver_;
+  HostBudget& budget_;
   Captures& captures_;
-  LoanBudget budget_;
+  Locator& locator_;
+  Fences& fences_;
   std::atomic<size_t> returning_{0};
 
   std::mutex mutex_;  // Guards the rest. No driver call is made under it.
   std::map<CUdeviceptr, Loan> lent_;
   std::list<Loan> returned_;
   std::weak_ptr<Block> shared_block_;  // Small loans are cut from it.
-  int collectors_ = 0;
-  int pauses_ = 0;
 };
 
 }  // namespace vramguard

@@ -1,2 +1,1 @@
-logic_sources += files('dry_ranges.cpp', 'ladder.cpp', 'spilling.cpp')
-logic_sources += files('lender.cpp', 'loan_budget.cpp')
+logic_sources += files('dry_ranges.cpp', 'ladder.cpp', 'spilling.cpp', 'lender.cpp')

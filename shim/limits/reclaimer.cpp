@@ -12,7 +12,7 @@ constexpr std::chrono::seconds kReclaimTimeout{2};
 }  // namespace
 
 FreeMemory Reclaimer::free_memory(CUdevice device) {
-  if (spill_ != nullptr) spill_->trim(device);
+  if (spill_ != nullptr) spill_->deallocator.trim(device);
   const uint64_t survivors =
       accounts_.graphs.ever_had_any() ? accounts_.table.tally(device).kept_by_survivors : UINT64_MAX;
   FreeMemory memory;
@@ -53,7 +53,7 @@ void Reclaimer::trim_graphs(CUdevice device, CUstream stream) {
 }
 
 bool Reclaimer::reclaim(CUdevice device, CUstream stream, uint64_t wanted) {
-  const bool has_trimmed = spill_ != nullptr && spill_->trim(device);
+  const bool has_trimmed = spill_ != nullptr && spill_->deallocator.trim(device);
   const uint64_t for_graphs = measure_graphs(driver_, device).reserved;
   const FreeMemory before = free_memory(device);
   const uint64_t reserves = before.idle_in_pools + for_graphs;
@@ -74,10 +74,10 @@ CUresult Reclaimer::retry_after_eviction(CUdevice device, uint64_t bytes, Forwar
     const InContext current(driver_, locator_.context_on(device));
     return less_or_zero(bytes, free_memory(locator_.device_of(nullptr)).usable());
   }();
-  if (missing > spill_->resident_bytes(device)) return status;
+  if (missing > spill_->scheduler.resident_bytes(device)) return status;
   // The driver may take more than it was asked for, or an amount that only it knows.
   for (uint64_t step = std::max<uint64_t>(missing, 1);
-       status == kOutOfMemory && spill_->make_room(device, step, urgency);
+       status == kOutOfMemory && spill_->scheduler.make_room(device, step, urgency);
        step = std::max(2 * step, 2 * spill::kExtent)) {
     status = forward();
   }

@@ -16,25 +16,32 @@ void visit_words(const void* memory, size_t offset, size_t bytes, Arguments::Vis
 }  // namespace
 
 // The runtime launches a CUkernel in a CUfunction's place, and each has a query of its own.
-const std::vector<Arguments::Parameter>& Arguments::layout_of(CUfunction function) {
-  const auto [entry, is_new] = layouts_.try_emplace(function);
-  std::vector<Parameter>& layout = entry->second;
-  if (!is_new) return layout;
-  Parameter next{};
-  while (driver_.cuFuncGetParamInfo(function, layout.size(), &next.offset, &next.bytes) == CUDA_SUCCESS)
-    layout.push_back(next);
-  if (!layout.empty()) return layout;
-  auto* kernel = reinterpret_cast<CUkernel>(function);
-  while (driver_.cuKernelGetParamInfo(kernel, layout.size(), &next.offset, &next.bytes) == CUDA_SUCCESS)
-    layout.push_back(next);
-  return layout;
+Arguments::Layout Arguments::layout_of(CUfunction function) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = layouts_.find(function); known != layouts_.end()) return known->second;
+  lock.unlock();
+  std::vector<Parameter> layout;
+  const auto read = [&](auto query, auto handle) {
+    for (Parameter next{}; query(handle, layout.size(), &next.offset, &next.bytes) == CUDA_SUCCESS;)
+      layout.push_back(next);
+  };
+  read(driver_.cuFuncGetParamInfo, function);
+  if (layout.empty()) read(driver_.cuKernelGetParamInfo, reinterpret_cast<CUkernel>(function));
+  lock.lock();
+  return layouts_[function] = std::make_shared<std::vector<Parameter>>(std::move(layout));
+}
+
+void Arguments::forget() {
+  const std::scoped_lock lock(mutex_);
+  layouts_.clear();
 }
 
 void Arguments::for_each_word(const KernelCall& call, Visit visit) {
   if (call.function == nullptr) return;
   if (call.parameters != nullptr) {
     void* const* value = call.parameters;
-    for (const Parameter& parameter : layout_of(call.function))
+    const Layout layout = layout_of(call.function);
+    for (const Parameter& parameter : *layout)
       visit_words(*value++, parameter.offset, parameter.bytes, visit);
     return;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <unordered_map>
 #include <vector>
 
@@ -16,7 +18,8 @@ struct KernelCall {
   void** extra;
 };
 
-/// Reads the words of a launch's arguments, any of which may be a pointer.
+/// Reads the words of a launch's arguments, any of which may be a pointer. It remembers each kernel's
+/// layout. Safe from any thread.
 class Arguments {
  public:
   using Visit = FunctionRef<void(uint32_t offset, uint64_t word)>;
@@ -26,7 +29,7 @@ class Arguments {
   void for_each_word(const KernelCall& call, Visit visit);
 
   /// Before any code is unloaded: a later function may get the same handle.
-  void forget() { layouts_.clear(); }
+  void forget();
 
  private:
   struct Parameter {
@@ -34,10 +37,13 @@ class Arguments {
     size_t bytes;
   };
 
-  const std::vector<Parameter>& layout_of(CUfunction function);
+  using Layout = std::shared_ptr<const std::vector<Parameter>>;
+
+  Layout layout_of(CUfunction function);
 
   const Driver& driver_;
-  std::unordered_map<CUfunction, std::vector<Parameter>> layouts_;
+  std::mutex mutex_;
+  std::unordered_map<CUfunction, Layout> layouts_;
 };
 
 }  // namespace vramguard::spill

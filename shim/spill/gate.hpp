@@ -4,30 +4,16 @@
 
 namespace vramguard::spill {
 
-/// Every call that gives the device work passes through here, so that a move can hold new work back.
+/// Every call that gives the device work, or that maps or unmaps an extent, passes through here. So a stall
+/// that has closed the gate, and has seen everyone leave, has the extents to itself.
 class Gate {
  public:
-  /// Waits while a move is under way. Its holder must not take spill's lock.
-  class Pass {
-   public:
-    explicit Pass(Gate& gate) : gate_(gate) {
-      for (++gate_.inside_; gate_.is_closed_.load() != 0; ++gate_.inside_) {
-        --gate_.inside_;
-        gate_.is_closed_.wait(1);
-      }
-    }
-    ~Pass() { --gate_.inside_; }
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
-
-   private:
-    Gate& gate_;
-  };
-
-  /// One at a time.
+  /// Waits for any other closure to end.
   class Closure {
    public:
-    explicit Closure(Gate& gate) : gate_(gate) { gate_.is_closed_.store(1); }
+    explicit Closure(Gate& gate) : gate_(gate) {
+      while (gate_.is_closed_.exchange(1) != 0) gate_.is_closed_.wait(1);
+    }
     ~Closure() {
       gate_.is_closed_.store(0);
       gate_.is_closed_.notify_all();
@@ -36,6 +22,28 @@ class Gate {
     Closure& operator=(const Closure&) = delete;
 
     bool nobody_is_inside() const { return gate_.inside_.load() == 0; }
+
+   private:
+    friend Gate;
+    Gate& gate_;
+  };
+
+  /// Its holder must not ask for a second one, nor start a stall.
+  class Pass {
+   public:
+    /// Waits while the gate is closed.
+    explicit Pass(Gate& gate) : gate_(gate) {
+      for (++gate_.inside_; gate_.is_closed_.load() != 0; ++gate_.inside_) {
+        --gate_.inside_;
+        gate_.is_closed_.wait(1);
+      }
+    }
+
+    /// For the thread that has closed it, which is then inside before any other stall can begin.
+    explicit Pass(const Closure& own) : gate_(own.gate_) { ++gate_.inside_; }
+    ~Pass() { --gate_.inside_; }
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
 
    private:
     Gate& gate_;

@@ -1,6 +1,8 @@
 // What is sure to have run before what, in a graph that is being captured.
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <unordered_set>
 #include <vector>
@@ -10,6 +12,9 @@
 namespace vramguard::spill {
 
 using Nodes = std::vector<CUgraphNode>;
+
+/// Is set once a graph and all of its executables are destroyed, and their launches have ended.
+using GraphEnd = std::shared_ptr<std::atomic<bool>>;
 
 /// A stream's place in a capture.
 struct CapturePoint {

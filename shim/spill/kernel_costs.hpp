@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -12,7 +13,8 @@
 namespace vramguard::spill {
 
 /// Learns what each kernel loses when an argument's memory is on the host, by timing it. A pointer says
-/// nothing of how much is read through it, or how often. Spill's lock guards it.
+/// nothing of how much is read through it, or how often. Safe from any thread, and it makes
+/// no driver call under its lock.
 class KernelCosts {
  public:
   /// An argument with extents on the host.
@@ -48,7 +50,7 @@ class KernelCosts {
   bool starts_timing(uint64_t kernel, std::span<const Absence> absences);
   void add(uint64_t kernel, std::unique_ptr<Timing> recorded_or_null);
 
-  /// Takes in the timings that have ended.
+  /// Takes in the timings that have ended. No context may end meanwhile.
   void collect();
 
   /// Destroys our events in it.
@@ -63,8 +65,9 @@ class KernelCosts {
   };
 
   bool has_untried(uint64_t kernel, std::span<const Absence> absences) const;
-  void learn(const Timing& timing);
+  void learn(const Timing& timing, float seconds);
 
+  mutable std::mutex mutex_;
   std::unordered_map<uint64_t, Kernel> kernels_;
   std::unordered_map<uint64_t, float> losses_;
   std::list<std::unique_ptr<Timing>> running_;

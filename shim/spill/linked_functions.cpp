@@ -76,8 +76,7 @@ std::optional<std::string> LinkedFunctions::find_unknown() {
     loads = object.dlpi_adds;
     return true;
   });
-  if (loads == loads_seen_) return std::nullopt;
-  loads_seen_ = loads;
+  if (loads == harmless_loads_) return std::nullopt;
 
   std::string_view in_driver;  // The shim keeps the driver loaded.
   for_each_object([&](const dl_phdr_info& object) {
@@ -98,7 +97,9 @@ std::optional<std::string> LinkedFunctions::find_unknown() {
     if (!linkage.is_the_driver()) found = linkage.find_import(is_unknown);
     return !found.empty();
   });
-  return found.empty() ? std::nullopt : std::optional(found);
+  if (!found.empty()) return found;
+  harmless_loads_ = loads;
+  return std::nullopt;
 }
 
 }  // namespace vramguard::spill

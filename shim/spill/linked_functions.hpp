@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,7 +22,7 @@ class LinkedFunctions {
 
  private:
   IsKnown is_known_;
-  uint64_t loads_seen_ = 0;
+  std::atomic<uint64_t> harmless_loads_{0};  // How many the loader had made at the last look that found none.
 };
 
 }  // namespace vramguard::spill

@@ -1,12 +1,13 @@
-// A space from its first shortage until everything is home again.
+#include "shim/spill/pressure.hpp"
+
 #include "common/format.hpp"
-#include "shim/spill/space.hpp"
 #include "vmm/placement/outlook.hpp"
 
 namespace vramguard::spill {
 namespace {
 
 using namespace std::chrono_literals;
+using vmm::Tier;
 
 /// Memory that is free for less than this is only between two uses.
 constexpr Clock::duration kCalm = 1s;
@@ -17,50 +18,68 @@ constexpr size_t kExtentsForCapture = 2;
 
 }  // namespace
 
-void Space::feel_pressure() {
-  if (!is_under_pressure_.exchange(true)) room_ = 0;
+void Pressure::note_shortage() {
+  if (!is_on_.exchange(true)) space_.room = 0;
   short_at_ = Clock::now();
 }
 
-std::vector<vmm::Standing> Space::standings() const {
-  std::vector<vmm::Standing> all;
-  all.reserve(backing.extents.size());
-  for (uint32_t extent = 0; extent < backing.extents.size(); ++extent) {
-    const Backing::Extent& state = backing.extents[extent];
-    // One that is unmapped and that nobody has asked for yet stays so.
-    const bool is_unborn = !state.is_mapped() && is_clear(extent);
-    all.push_back({state.is_on_device(), state.live_bytes > 0, state.pins > 0 || is_unborn});
+std::vector<vmm::Standing> Pressure::standings(const Space::Lock& /*lock*/) const {
+  std::vector<vmm::Standing> all(space_.blocks.all_extents().count);
+  for (size_t id = 0; id < all.size(); ++id) {
+    const vmm::Extent& extent = space_.engine.residency[id];
+    // One that has no memory and that nobody has asked for yet stays so.
+    const bool stays = extent.pins > 0 || (extent.tier == Tier::nowhere && space_.blocks.is_unused(id));
+    all[id] = {extent.tier == Tier::device, !space_.blocks.is_dead(id), stays};
   }
   return all;
 }
 
-size_t Space::absent_in(const vmm::Reach& reach) const {
-  return static_cast<size_t>(std::ranges::count(std::span(backing.extents).subspan(reach.first, reach.count),
-                                                false, &Backing::Extent::is_on_device));
+std::vector<vmm::Swap> Pressure::plan_eviction(size_t count) const {
+  const Space::Lock lock = space_.lock();
+  return placement_.plan_eviction(standings(lock), count);
 }
 
-size_t Space::move(std::span<const vmm::Swap> swaps, Urgency urgency) {
-  size_t made = 0;
-  if (swaps.empty()) return made;
-  // With the host full, and no victim that is idle, a stall would be for nothing.
-  if (const uint32_t first = swaps.front().out;
-      first != vmm::kNoExtent && backing.extents[first].live_bytes > 0 && backing.prepare_host(1, false)) {
-    return made;
-  }
-  const auto carry_out = [&] {
-    settle();
-    const size_t before = backing.on_device();
-    made = backing.carry_out(swaps, [&](uint32_t extent) { return is_clear(extent); });
-    room_ = made == swaps.size() ? less_or_zero(room_, less_or_zero(backing.on_device(), before)) : 0;
-  };
-  stalls_.run(carry_out, urgency);
+size_t Pressure::swap_and_measure(std::span<const vmm::Swap> swaps) {
+  const Clock::time_point start = Clock::now();
+  const uint64_t moved = space_.bytes_moved();
+  const size_t slots = space_.engine.arena.slots();
+  const size_t resident = space_.extents_in(Tier::device);
+  const size_t made = make_swaps(services_, space_, swaps);
+  const size_t gained = less_or_zero(space_.extents_in(Tier::device), resident);
+  space_.room = made == swaps.size() ? less_or_zero(space_.room, gained) : 0;
+
+  const double pairs = static_cast<double>(space_.bytes_moved() - moved) / (2 * kExtent);
+  if (pairs >= 1 &&
+      space_.engine.arena.slots() == slots)  // Getting host memory takes far longer, and only once.
+    seconds_per_swap +=
+        (Seconds(Clock::now() - start).count() / pairs - seconds_per_swap) * pairs / (pairs + 32);
   const auto evicts = [](vmm::Swap swap) { return swap.out != vmm::kNoExtent; };
-  if (std::ranges::any_of(swaps.first(made), evicts)) feel_pressure();
+  if (std::ranges::any_of(swaps.first(made), evicts)) note_shortage();
   return made;
 }
 
-void Space::note(uint64_t kind, Reaches reaches) {
-  placement_.note(kind, reaches);
+size_t Pressure::move(std::span<const vmm::Swap> swaps, Urgency urgency, Pass* pass) {
+  if (swaps.empty()) return 0;
+  if (pass != nullptr) pass->reset();
+  // With the host full, and no victim that is dead, a stall would be for nothing.
+  Space::Lock lock = space_.lock();
+  const bool needs_slot = swaps.front().out != vmm::kNoExtent && !space_.blocks.is_dead(swaps.front().out);
+  lock.unlock();
+  size_t made = 0;
+  if (needs_slot && space_.reserve_host(1, HostUse::spill).failed()) return made;
+  const auto moves = [&](const Gate::Closure& closure) {
+    made = swap_and_measure(swaps);
+    if (pass != nullptr) pass->emplace(closure);
+  };
+  stalls_.run(moves, urgency);
+  return made;
+}
+
+void Pressure::note(uint64_t kind, Reaches reaches) {
+  {
+    const Space::Lock lock = space_.lock();
+    placement_.note(kind, reaches);
+  }
   const Log& log = services_.config.log;
   if (!log.wants(LogLevel::debug)) return;
   std::string line = formatted("spill use {:x}", kind);
@@ -69,99 +88,120 @@ void Space::note(uint64_t kind, Reaches reaches) {
   log.write(LogLevel::debug, line);
 }
 
-void Space::place(uint64_t kind, Reaches reaches) {
+void Pressure::place(uint64_t kind, Reaches reaches, Pass& pass) {
   note(kind, reaches);
   const auto is_missed = [&](const vmm::Reach& reach) {
-    return reach.cost >= vmm::Outlook::kNegligible && absent_in(reach) > 0;
+    return reach.cost >= vmm::Outlook::kNegligible && space_.absent_in(reach) > 0;
   };
   if (std::ranges::none_of(reaches, is_missed) || !stalls_.are_possible()) return;
-  settle();
-  const std::vector<vmm::Swap> swaps = placement_.plan(standings(), room_);
-  const Seconds before = stalls_.lost;
-  const size_t made = move(swaps);
+  Space::Lock lock = space_.lock();
+  space_.blocks.settle();
+  const std::vector<vmm::Swap> swaps = placement_.plan(standings(lock), space_.room);
+  const size_t period = placement_.period();
+  lock.unlock();
+
+  const double lost_before = stalls_.seconds_lost();
+  const size_t made = move(swaps, Urgency::for_speed, &pass);
+  if (!pass) pass.emplace(stalls_.gate);
   if (const Log& log = services_.config.log; log.wants(LogLevel::debug)) {
-    log.write(LogLevel::debug,
-              formatted("spill makes {} of {} swaps in {:.2f} ms, with a period of {}", made, swaps.size(),
-                        (stalls_.lost - before).count() * 1e3, placement_.period()));
+    log.write(LogLevel::debug, formatted("spill makes {} of {} swaps in {:.2f} ms, with a period of {}", made,
+                                         swaps.size(), (stalls_.seconds_lost() - lost_before) * 1e3, period));
   }
 }
 
-bool Space::make_room(uint64_t bytes, Urgency urgency) {
-  const size_t before = backing.on_device();
-  const size_t count = less_or_zero(round_up(bytes, kExtent), trim()) / kExtent;
-  if (count > 0) move(placement_.plan_eviction(standings(), count), urgency);
-  room_ = 0;
+bool Pressure::make_room(uint64_t bytes, Urgency urgency) {
+  const size_t dropped = space_.drop_unused();
+  const size_t count = less_or_zero(round_up(bytes, kExtent) / kExtent, dropped);
+  const size_t evicted = count > 0 ? move(plan_eviction(count), urgency) : 0;
+  space_.room = 0;
   made_room_at_ = Clock::now();
-  return backing.on_device() < before;
+  return dropped + evicted > 0;
 }
 
-void Space::before_capture() {
+void Pressure::before_capture() {
   const size_t room = measure_room(0);
   if (room < kExtentsForCapture) make_room((kExtentsForCapture - room) * kExtent, Urgency::for_speed);
-  room_ = std::min(room_, less_or_zero(room, kExtentsForCapture));
+  space_.room = std::min(space_.room.load(), less_or_zero(room, kExtentsForCapture));
 }
 
-bool Space::pin(Block& block) {
-  if (block.is_pinned) return true;
-  count_pin(block, 1);
-  const vmm::Reach reach = extents_of(block.address - base_, block.taken);
-  const size_t absent = absent_in(reach);
-  const size_t room = std::min(measure_room(0), absent);
-  std::vector<vmm::Swap> swaps = placement_.plan_eviction(standings(), absent - room);
-  swaps.resize(swaps.size() + room);
-  if (swaps.size() == absent) {
-    auto swap = swaps.begin();
-    for (uint32_t extent = reach.first; extent < reach.end(); ++extent) {
-      if (!backing.extents[extent].is_on_device()) (swap++)->in = extent;
-    }
+bool Pressure::pin(CUdeviceptr inside) {
+  // With a pass, so that no stall is taking its extents away just then.
+  const auto set_pinned = [&](bool is_pinned) -> std::optional<vmm::Reach> {
+    const Gate::Pass pass(stalls_.gate);
+    const Space::Lock lock = space_.lock();
+    Block* block = space_.blocks.at(inside);
+    if (block == nullptr) return std::nullopt;
+    if (std::exchange(block->is_pinned, is_pinned) != is_pinned) space_.count_pin(*block, is_pinned);
+    return space_.blocks.extents_of(*block);
+  };
+  const auto reach = set_pinned(true);
+  if (!reach) return false;
+
+  std::vector<vmm::Swap> swaps;
+  for (uint32_t extent = reach->first; extent < reach->end(); ++extent) {
+    if (space_.absent_in({extent, 1, 0}) > 0) swaps.push_back({.in = extent});
+  }
+  const size_t missing = less_or_zero(swaps.size(), measure_room(0));
+  if (const auto victims = plan_eviction(missing); victims.size() == missing) {
+    for (size_t i = 0; i < missing; ++i) swaps[i].out = victims[i].out;
     move(swaps, Urgency::last_resort);
   }
-  block.is_pinned = absent_in(reach) == 0;
-  if (!block.is_pinned) count_pin(block, -1);
-  return block.is_pinned;
+  if (space_.absent_in(*reach) == 0) return true;
+  set_pinned(false);
+  return false;
 }
 
-size_t Space::measure_room(uint64_t headroom) {
+size_t Pressure::measure_room(uint64_t headroom) const {
   DeviceView view{};
   if (services_.driver.cuMemGetInfo(&view.free, &view.total) != CUDA_SUCCESS) return 0;
-  return less_or_zero(services_.limit.apply(view, device).free, headroom) / kExtent;
+  return less_or_zero(services_.limit.apply(view, space_.device).free, headroom) / kExtent;
 }
 
 // Only where that ends the pressure. A reserve that is still in use would be asked for again at once.
-void Space::take_back_reserves() {
+void Pressure::take_back_reserves() {
+  const CUdevice device = space_.device;
   const Held held = services_.accounts.held(device);
   const uint64_t for_live_graphs =
       services_.accounts.graphs.largest_footprint(device) + held.tally.kept_by_survivors;
   const size_t idle_for_graphs = less_or_zero(held.graph_reserve, for_live_graphs) / kExtent;
-  const size_t extents = held.idle_in_pools() / kExtent + idle_for_graphs;
-  if (room_ >= backing.on_host() || room_ + extents < backing.on_host() || !stalls_.are_possible()) return;
+  const size_t missing = less_or_zero(space_.extents_in(Tier::host), space_.room);
+  if (missing == 0 || held.idle_in_pools() / kExtent + idle_for_graphs < missing || !stalls_.are_possible())
+    return;
   services_.accounts.pools.with_pools(device, [&](auto pools) {
     for (CUmemoryPool pool : pools) services_.driver.cuMemPoolTrimTo(pool, 0);
   });
   if (idle_for_graphs > 0) services_.driver.cuDeviceGraphMemTrim(device);
-  room_ = measure_room(kExtent);
+  space_.room = measure_room(kExtent);
 }
 
-void Space::come_home() {
+void Pressure::come_home() {
+  const vmm::Residency& residency = space_.engine.residency;
   std::vector<vmm::Swap> swaps;
-  for (uint32_t extent = 0; extent < backing.extents.size() && swaps.size() < room_; ++extent) {
-    if (backing.extents[extent].is_on_host()) swaps.push_back({.in = extent});
+  Space::Lock lock = space_.lock();
+  for (uint32_t extent = 0; extent < space_.blocks.all_extents().count && swaps.size() < space_.room;
+       ++extent) {
+    if (residency[extent].tier == Tier::host) swaps.push_back({.in = extent});
   }
-  move(swaps);
-  if (backing.on_host() > 0) return;
-  backing.release_idle_host_memory();
+  lock.unlock();
+  move(swaps, Urgency::for_speed);
+
+  lock.lock();
+  // Another thread may have been short meanwhile.
+  if (residency.parked() > 0 || Clock::now() - short_at_.load() < kCalm) return;
   placement_ = {};
-  is_under_pressure_.store(false);
+  is_on_.store(false);
+  lock.unlock();
+  space_.engine.arena.trim();
 }
 
-void Space::tend() {
-  if (!is_under_pressure()) return;
+void Pressure::tend() {
+  if (!is_on()) return;
   const Clock::time_point now = Clock::now();
-  if (now - tended_at_ < kTendEvery || now - made_room_at_ < kCalm) return;
+  if (now - tended_at_.load() < kTendEvery || now - made_room_at_.load() < kCalm) return;
   tended_at_ = now;
-  trim(kCalm);
-  room_ = measure_room(kExtent);  // The driver's pools would ask for the last extent straight back.
-  if (now - short_at_ < kCalm) return;
+  space_.drop_unused(kCalm);
+  space_.room = measure_room(kExtent);  // The driver's pools would ask for the last extent straight back.
+  if (now - short_at_.load() < kCalm) return;
   take_back_reserves();
   come_home();
 }

@@ -2,12 +2,8 @@
 
 #include <chrono>
 #include <functional>
-#include <list>
-#include <mutex>
-#include <vector>
 
-#include "cuda/event.hpp"
-#include "shim/process/captures.hpp"
+#include "shim/process/fences.hpp"
 #include "shim/spill/gate.hpp"
 
 namespace vramguard::spill {
@@ -17,82 +13,49 @@ using Seconds = std::chrono::duration<double>;
 
 enum class Urgency : uint8_t {
   for_speed,    ///< The program can go on without the move.
-  last_resort,  ///< It would get an out-of-memory.
+  last_resort,  ///< It would get an out-of-memory, so a stall that is given up is tried again, for a minute.
 };
 
-/// A range is unmapped for a moment while it moves. This finds the moments at which no work is running or
-/// queued in any context, on any device. Spill's lock guards it, but for the gate and the list of contexts.
+/// An extent is unmapped for a moment while it moves. A stall makes that safe: it closes the gate, and waits
+/// until no work is running or queued in any context. Its waits are bounded, and it never begins during a
+/// capture. Safe from any thread, and one runs at a time.
 class Stalls {
  public:
-  /// `before_stall` is the last chance to forbid one.
-  Stalls(const Driver& driver, Captures& captures, std::function<void()> before_stall)
-      : driver_(driver), captures_(captures), before_stall_(std::move(before_stall)) {}
+  using Moves = FunctionRef<void(const Gate::Closure&)>;
 
-  /// False during a capture, for a while after giving up, and once they are forbidden.
+  /// `before_stall` is the last chance to forbid one.
+  Stalls(Captures& captures, Fences& fences, std::function<void()> before_stall)
+      : captures_(captures), fences_(fences), before_stall_(std::move(before_stall)) {}
+
+  /// False during a capture, for a while after one was given up, and once they are forbidden.
   bool are_possible();
 
-  /// Ends stalls for good, and returns once none is under way. It needs no lock. True the first time.
+  /// Ends stalls for good, and returns once none is under way. True the first time.
   bool forbid();
 
-  /// Runs `moves` once the devices have drained, unless that takes too long.
-  bool run(FunctionRef<void()> moves, Urgency urgency = Urgency::for_speed);
+  /// Runs `moves` in a stall, unless the devices take too long to drain. Returns whether it did.
+  bool run(Moves moves, Urgency urgency = Urgency::for_speed);
 
-  /// `drains()` reaches the returned number once all the work that is queued now is known to have ended.
-  uint64_t request_drain();
-  uint64_t drains() const { return drains_; }
-
-  /// Whether `poll_drain` has anything to do. It needs no lock.
-  bool is_drain_requested() const { return is_drain_requested_.load(std::memory_order_relaxed); }
-
-  /// Advances `drains()` without a stall, and without waiting for the device.
-  void poll_drain();
-
-  /// In a row.
-  int given_up() const { return given_up_; }
-
-  // For those that are not primary. The caller holds a pass.
-  void add_context(CUcontext context);
-  void remove_context(CUcontext context);
-
-  /// Destroys our events in it.
-  void leave(CUcontext context);
-
-  std::vector<CUcontext> contexts();
+  /// In moves, and in waits that were given up.
+  double seconds_lost() const { return seconds_lost_.load(); }
 
   Gate gate;
-  Seconds lost{};
 
  private:
-  struct Fence {
-    explicit Fence(const Driver& driver, CUcontext context) : context(context), event(driver) {}
+  enum class Outcome : uint8_t { done, impossible, given_up };
 
-    CUcontext context;
-    Event event;
-  };
+  Outcome try_once(Moves moves, Urgency urgency);
 
-  using Fences = std::list<Fence>;
-
-  bool record(Fences& fences);
-  static bool have_passed(Fences& fences);
-  void back_off();
-
-  const Driver& driver_;
   Captures& captures_;
+  Fences& fences_;
   const std::function<void()> before_stall_;
-  Fences fences_;  // Left over only from a stall that was given up.
   std::atomic<bool> are_forbidden_{false};
+  std::atomic<double> seconds_lost_{0};
+  int given_up_ = 0;  // In a row. The closed gate guards it.
 
-  uint64_t drains_ = 0;
-  uint64_t requested_drains_ = 0;
-  std::atomic<bool> is_drain_requested_{false};
-  Fences polled_fences_;
-  uint64_t polled_drains_ = 0;  // The requests that those fences follow.
-
-  int given_up_ = 0;
+  std::mutex mutex_;  // Guards the rest, which is left by a stall that was given up.
   Clock::time_point resting_until_;
-
-  std::mutex contexts_mutex_;
-  std::vector<CUcontext> created_;
+  FenceRef unfinished_work_;
 };
 
 }  // namespace vramguard::spill

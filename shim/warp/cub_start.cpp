@@ -19,7 +19,7 @@ bool has_room_for_code(Core& core, CUdevice device) {
   return has_room() || core.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
          (core.reclaimer.reclaim(device, nullptr, kRoomForFirstKernel) && has_room()) ||
          (core.spill != nullptr &&
-          core.spill->make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
+          core.spill->scheduler.make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ def test_estimate_needs_no_gpu_and_agrees_with_the_command(preloaded, cache_fold
     seen, has_driver = call(estimates, shim=preloaded, package=True).value
     assert not has_driver
     for estimate, flags in zip(seen, ([], ["--scene", "pile"]), strict=True):
-        done = vramguard("plan", "--particles", 500, "--worlds", 2, "--body", "--free", 1, "--json", *flags)
+        done = vramguard("plan", "--particles", 500, "--worlds", 2, "--body", "--free", "1B", "--json", *flags)
         assert estimate.items() <= json.loads(done.stdout).items()
     assert [estimate["graph_basis"] for estimate in seen] == ["default", "extrapolated"]
 

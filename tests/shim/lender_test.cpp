@@ -105,7 +105,11 @@ TEST_F(LenderTest, ForgetsTheEventsOfAContextThatIsGone) {
   const CUdeviceptr loan = borrow(kMiB, stream);
   keep_busy(loan, stream);
   core.ladder.release(loan, stream);
-  core.lender.while_context_may_end(context, [] { return cuDevicePrimaryCtxReset(0) == CUDA_SUCCESS; });
+  core.fences.while_context_may_end(context, [&] {
+    EXPECT_OK(cuDevicePrimaryCtxReset(0));
+    core.lender.context_has_ended(context);
+    return true;
+  });
   changeable.cuEventQuery = changeable.cuEventDestroy = [](CUevent) -> CUresult { std::abort(); };
   core.lender.collect();
   EXPECT_EQ(core.lender.bytes_on_loan(), 0);

@@ -14,7 +14,7 @@
 #include <set>
 #include <string_view>
 
-#include "vmm/status.hpp"
+#include "vmm/engine/status.hpp"
 
 namespace vramguard::vmm {
 

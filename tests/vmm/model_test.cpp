@@ -124,8 +124,8 @@ TEST_P(Model, ThreadsKeepEveryPage) {
     }
     threads.clear();
     ASSERT_FALSE(pager.sync_transfer().failed());
-    EXPECT_EQ(pager.entries(), pager.count_at({Home::device, Home::host, Home::store}));
-    EXPECT_EQ(pager.counters().resident_bytes, pager.count_at({Home::device}) * kPage);
+    EXPECT_EQ(pager.entries(), pager.count_in({Tier::device, Tier::host, Tier::store}));
+    EXPECT_EQ(pager.counters().resident_bytes, pager.count_in({Tier::device}) * kPage);
     EXPECT_EQ(pager.counters().resident_bytes, free_before - free_bytes());
     EXPECT_LE(pager.counters().peak_resident_bytes, (shape.resident > 0 ? shape.resident : 128) * kPage);
     EXPECT_GT(pager.counters().restores, 20);
@@ -194,8 +194,8 @@ class Simulated : public testing::Test {
   const Driver driver = faulty_driver();
 };
 
-// The simulated driver runs a copy only when something waits for it, and here the lander is kept from
-// waiting.
+// The simulated driver runs a copy only when something waits for it, and here the completion thread is kept
+// from waiting.
 TEST_F(Simulated, QueuedCallsAndPrefetchReturnBeforeTheirCopiesAndNoLockIsHeldMeanwhile) {
   Pager pager(driver, config_for({"", 0, 0, 2, false}));
   ASSERT_FALSE(pager.open().failed());
@@ -203,7 +203,7 @@ TEST_F(Simulated, QueuedCallsAndPrefetchReturnBeforeTheirCopiesAndNoLockIsHeldMe
                pager.sync_transfer().failed());
   auto release = faults.hold_up("cuEventSynchronize");
   ASSERT_FALSE(pager.evict({0, 1}, queue).failed() || pager.touch({1, 2}, queue).failed());
-  EXPECT_EQ(pager.count_at({Home::device}), 3);
+  EXPECT_EQ(pager.count_in({Tier::device}), 3);
   EXPECT_EQ(pager.counters().evictions, 2);
   EXPECT_EQ(pager.counters().restores, 0);
   release.set_value();
@@ -220,7 +220,7 @@ TEST_F(Simulated, ALateFailureIsKeptForSyncTransfer) {
   ASSERT_FALSE(pager.evict({0, 1}, queue).failed());
   release.set_value();
   EXPECT_TRUE(pager.sync_transfer().message.starts_with("a page's copy failed"));
-  EXPECT_EQ(pager.home_of(0), Home::device);
+  EXPECT_EQ(pager.tier_of(0), Tier::device);
   EXPECT_FALSE(pager.sync_transfer().failed());
 }
 
@@ -232,7 +232,7 @@ TEST_F(Simulated, SoIsThatOfAPrefetchThatATouchCountedOn) {
   ASSERT_FALSE(pager.touch({0, 1}, queue).failed() || pager.touch({1, 2}, queue).failed());
   release.set_value();
   EXPECT_TRUE(pager.sync_transfer().message.starts_with("a page's copy failed"));
-  EXPECT_EQ(pager.home_of(1), Home::nowhere);
+  EXPECT_EQ(pager.tier_of(1), Tier::nowhere);
 }
 
 TEST_F(Simulated, AStoreIsGivenAPageThatNoKernelCanChange) {

@@ -1,8 +1,7 @@
 #include "vmm/pager/range.hpp"
 
 #include "common/format.hpp"
-#include "cuda/scopes.hpp"
-#include "vmm/extents.hpp"
+#include "vmm/engine/frames.hpp"
 
 namespace vramguard::vmm {
 
@@ -21,7 +20,7 @@ Status Range::open(const GpuVmmConfig& config) {
   const InContext current(driver_, context);
 
   size_t granularity = 0;
-  VRAMGUARD_TRY(Extents(driver_, device_).granularity(granularity));
+  VRAMGUARD_TRY(Frames(driver_, device_).granularity(granularity));
   if (config.page_size % granularity != 0) {
     return {CUDA_ERROR_INVALID_VALUE, formatted("page_size {} is no multiple of the device's granularity, {}",
                                                 config.page_size, granularity)};

@@ -11,7 +11,7 @@
 
 #include "common/descriptor.hpp"
 #include "common/text.hpp"
-#include "vmm/status.hpp"
+#include "vmm/engine/status.hpp"
 #include "vmm/stores/medium.hpp"
 
 extern "C" const char vramguard_cte_plugin_source[];  // NOLINT(*-c-arrays)

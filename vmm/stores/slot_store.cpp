@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/format.hpp"
-#include "vmm/status.hpp"
+#include "vmm/engine/status.hpp"
 
 namespace vramguard::vmm {
 

@@ -221,7 +221,7 @@ def a_tree_built_on_a_full_device():
     shim.fail_at("1+")
     case.call()
     shim.fail_at(None)
-    return shim.stat("spilled_bytes") > 0, wait_until_home(), case.is_right()
+    return shim.stat("spilled_peak") > 0, wait_until_home(), case.is_right()
 
 
 @pytest.mark.parametrize("size", ["on", "1MiB"], ids=["spilled", "lent"])

@@ -1,0 +1,58 @@
+#include "common/host_budget.hpp"
+
+#include <sys/sysinfo.h>
+
+#include "common/format.hpp"
+
+namespace vramguard {
+
+HostMemory HostBudget::read_host() {
+  const auto read = read_host_memory(settings_.sysroot);
+  if (read) return *read;
+  if (log_ != nullptr && !has_warned_.exchange(true))
+    log_->warn(read.error().message + "; host memory is held to the kernel's count of unused memory");
+  struct sysinfo system{};
+  sysinfo(&system);
+  return {system.totalram * system.mem_unit, system.freeram * system.mem_unit, std::nullopt};
+}
+
+uint64_t HostBudget::cap_of(HostUse use, const HostMemory& host) const {
+  const uint64_t spill = settings_.spill.value_or(Size::bytes(0)).within(host.total);
+  if (use == HostUse::spill) return spill;
+  if (use == HostUse::spilled_loan) return spill + settings_.loan.within(host.total);
+  const bool has_no_cap =
+      use == HostUse::pager || (use == HostUse::uncapped_loan && settings_.loan_is_default);
+  return has_no_cap ? UINT64_MAX : settings_.loan.of(host.total);
+}
+
+bool HostBudget::could_ever_lend(uint64_t bytes, HostUse use) {
+  const HostMemory host = read_host();
+  return bytes <= cap_of(use, host) && bytes <= host.room(settings_.host_floor, 0) + lent_.load();
+}
+
+Result<HostBudget::Share> HostBudget::take(uint64_t bytes, HostUse use) {
+  const HostMemory host = read_host();
+  const bool is_spill = use == HostUse::spill || use == HostUse::spilled_loan;
+  const std::scoped_lock lock(taking_);
+  const uint64_t spilled = spilled_ + backing_for_program;
+  const bool is_past_cap = bytes > less_or_zero(cap_of(use, host), is_spill ? spilled : lent_.load());
+  if (is_past_cap && !is_spill) {
+    return Error{formatted("VRAMGUARD_LOAN is {}; raise it to go on in host memory",
+                           settings_.loan.is_zero() ? "0" : format_size(cap_of(use, host)))};
+  }
+  // What the pager has taken is left out: it is the process's own memory, which a cgroup counts by itself.
+  if (bytes > host.room(settings_.host_floor, lent_ + spilled)) {
+    const uint64_t floor = host.floor(settings_.host_floor);
+    if (bytes <= less_or_zero(host.available, floor))
+      return Error{"the cgroup's memory limit leaves no room"};
+    return Error{formatted("the host has {} available, and VRAMGUARD_HOST_FLOOR keeps {}",
+                           format_size(host.available), format_size(floor))};
+  }
+  if (is_past_cap) {
+    return Error{formatted("VRAMGUARD_SPILL is {}, and {} are in use; raise it to go on in host memory",
+                           format_size(cap_of(HostUse::spill, host)), format_size(spilled))};
+  }
+  return Share(is_spill ? spilled_ : use == HostUse::pager ? paged_ : lent_, bytes);
+}
+
+}  // namespace vramguard

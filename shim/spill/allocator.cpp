@@ -1,0 +1,122 @@
+#include "shim/spill/allocator.hpp"
+
+namespace vramguard::spill {
+namespace {
+
+/// PyTorch's small blocks come in segments of this size. One among larger ones would keep their extent.
+constexpr size_t kMostSmall = 2 * kMiB;
+
+bool is_blocking(const Driver& driver, CUstream stream) {
+  unsigned flags = CU_STREAM_NON_BLOCKING;
+  return driver.cuStreamGetFlags(stream, &flags) == CUDA_SUCCESS && (flags & CU_STREAM_NON_BLOCKING) == 0;
+}
+
+CUmemoryPool pool_of(const Driver& driver, const Request& request, CUdevice device) {
+  CUmemoryPool pool = request.pool;
+  if (pool == nullptr) driver.cuDeviceGetMemPool(&pool, device);
+  return pool;
+}
+
+}  // namespace
+
+bool Allocator::could_serve(const Request& request, CUdevice device) {
+  if (!(request.substitutable || request.is_movable) || request.place != Place::device ||
+      !devices_.works_on(device))
+    return false;
+  // The driver has an error for a call without a context.
+  if (services_.locator.context_of(request.stream) == nullptr) return false;
+  if (request.kind != Kind::pool) return request.kind == Kind::plain;
+  const RelaxedCapture relaxed(services_.driver);
+  const Pools::Supply supply = services_.accounts.pools.supply_of(pool_of(services_.driver, request, device));
+  return supply.kind == Kind::pool && !supply.is_special;
+}
+
+bool Allocator::takes(const Request& request, CUdevice device) {
+  if (request.bytes <= kMostSmall || !could_serve(request, device)) return false;
+  if (devices_.find(device) != nullptr) return true;
+  const DeviceScope scope(services_, totals_, device, request.stream);
+  return devices_.open(device) != nullptr;
+}
+
+Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, Depth depth,
+                                                  MayPass may_pass) {
+  Space& space = device.space;
+  block.device = space.device;
+  block.id = ++blocks_made_;
+  services_.fences.poll();
+  Space::Lock lock = space.lock();
+  auto reservation = space.blocks.reserve(std::move(block), may_pass);
+  lock.unlock();
+  if (!reservation) return reservation;
+
+  const auto supplied = supply_memory(device, stalls_, space.blocks.extents_of(reservation->block), depth);
+  lock.lock();
+  if (!supplied.failed()) {
+    space.blocks.commit(reservation->block);
+    return reservation;
+  }
+  space.blocks.cancel(*reservation);
+  lock.unlock();
+  space.drop_unused();
+  if (space.extents_in(vmm::Tier::host) == 0) space.engine.arena.trim();
+  return supplied.error();
+}
+
+Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Depth depth) {
+  const DeviceScope scope(services_, totals_, id, request.stream);
+  Device* device = devices_.open(id);
+  if (device == nullptr) return Error{"spill is off on this device"};
+  device->pressure.tend();
+  if (request.stream != nullptr) {
+    const Block block{.bytes = request.bytes, .pool = pool_of(services_.driver, request, id)};
+    return allocate_in_order(*device, block, request.stream, depth);
+  }
+  const Block block{.bytes = request.bytes,
+                    .context = services_.locator.owner_of(services_.driver.current_context())};
+  const auto made = make_block(*device, block, depth, [](const ReuseFence& /*fence*/) { return false; });
+  return made ? Result(made->block.address) : made.error();
+}
+
+// Addresses are reused at once only where the stream already comes after their free. A wait for any other
+// stream could be one that never ends.
+Result<CUdeviceptr> Allocator::allocate_in_order(Device& device, Block block, CUstream stream, Depth depth) {
+  const auto own = StreamIdentity::of(services_.driver, services_.locator, stream);
+  const bool follows_legacy = is_blocking(services_.driver, stream);
+  const auto made = make_block(device, std::move(block), depth, [&](const ReuseFence& fence) {
+    if (fence.work == nullptr || fence.graph != nullptr || fence.work->stream.context != own.context)
+      return false;
+    return (own.id != 0 && fence.work->stream == own) || (fence.work->is_on_legacy_stream && follows_legacy);
+  });
+  if (!made) return made.error();
+  for (const auto& gap : made->gaps) {
+    const Fence* work = gap.fence != nullptr ? gap.fence->work.get() : nullptr;
+    if (work != nullptr && !work->has_passed() && work->stream != own) work->precede(stream);
+  }
+  pools_.add(made->block.pool, made->block.bytes);
+  return made->block.address;
+}
+
+std::optional<CUdeviceptr> Allocator::allocate_for_graph(size_t bytes, CUstream stream, CUdevice id) {
+  if (!devices_.works_on(id)) return std::nullopt;
+  const DeviceScope scope(services_, totals_, id, stream);
+  const auto point = CapturePoint::of(services_.driver, stream);
+  const GraphEnd end = point ? recordings_.end_of(*point) : nullptr;
+  Device* device = end != nullptr ? devices_.open(id) : nullptr;
+  if (device == nullptr || !point) return std::nullopt;
+
+  const auto earlier = ancestors_of(services_.driver, *point);
+  const auto follows_last_users = [&](const ReuseFence& fence) {
+    return fence.graph == end && fence.last_users &&
+           std::ranges::all_of(*fence.last_users, [&](CUgraphNode node) { return earlier.contains(node); });
+  };
+  const Block block{.bytes = bytes, .graph = end, .capture_id = point->id};
+  const auto made = make_block(*device, block, Depth::host, follows_last_users);
+  return made ? std::optional(made->block.address) : std::nullopt;
+}
+
+std::optional<Block> Allocator::block_at(CUdeviceptr inside) const {
+  Device* device = devices_.containing(inside);
+  return device != nullptr ? device->space.block_at(inside) : std::nullopt;
+}
+
+}  // namespace vramguard::spill

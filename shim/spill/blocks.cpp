@@ -1,0 +1,107 @@
+#include "shim/spill/blocks.hpp"
+
+#include "cuda/mapped_host.hpp"
+#include "vmm/placement/placement.hpp"
+
+namespace vramguard::spill {
+namespace {
+
+constexpr size_t kPooledAlignment = 512;
+constexpr size_t kFreesToSettle = 64;
+
+/// What the driver gives, or whole extents for one that fills them.
+size_t alignment_of(const Block& block) {
+  if (block.bytes % kExtent == 0) return kExtent;
+  return block.context != nullptr && block.bytes >= MappedHost::kGranularity ? MappedHost::kGranularity
+                                                                             : kPooledAlignment;
+}
+
+}  // namespace
+
+vmm::Reach Blocks::extents_of(CUdeviceptr address, size_t bytes) const {
+  const auto first = static_cast<uint32_t>((address - base_) / kExtent);
+  return {first, static_cast<uint32_t>((address - base_ + bytes - 1) / kExtent) + 1 - first, vmm::kDear};
+}
+
+void Blocks::count_live(const Block& block, int sign) {
+  const vmm::Reach reach = extents_of(block);
+  const size_t offset = block.address - base_;
+  const Clock::time_point now = sign < 0 ? Clock::now() : Clock::time_point();
+  for (size_t extent = reach.first; extent < reach.end(); ++extent) {
+    const size_t part =
+        std::min(offset + block.taken, (extent + 1) * kExtent) - std::max(offset, extent * kExtent);
+    extents_[extent].live_bytes += static_cast<uint64_t>(sign) * part;  // Taking away wraps around.
+    extents_[extent].freed_at = now;
+  }
+}
+
+Result<Blocks::Reservation> Blocks::reserve(Block block, FunctionRef<bool(const ReuseFence&)> may_pass) {
+  if (block.bytes > bytes_) return Error{"the device and the host together have less"};
+  const size_t alignment = alignment_of(block);
+  block.taken = round_up(block.bytes, alignment);
+  const auto offset = heap_.find(block.taken, alignment,
+                                 [&](ReuseFence& fence) { return fence.has_passed() || may_pass(fence); });
+  if (!offset) return Error{"spill has no addresses left"};
+  block.address = base_ + *offset;
+  extents_.resize(std::max<size_t>(extents_.size(), extents_of(block).end()));
+  return Reservation{block, heap_.take(*offset, block.taken)};
+}
+
+void Blocks::cancel(const Reservation& reservation) {
+  for (const auto& gap : reservation.gaps) heap_.give(gap);
+}
+
+void Blocks::commit(const Block& block) {
+  count_live(block, 1);
+  blocks_.emplace(block.address, block);
+}
+
+std::optional<Block> Blocks::free(CUdeviceptr address, FenceRef work, std::optional<Nodes> last_users) {
+  const auto entry = blocks_.extract(address);
+  if (entry.empty()) return std::nullopt;
+  const Block& block = entry.mapped();
+  if (block.graph != nullptr && !last_users) {
+    kept_for_graphs_.push_back(block);
+  } else {
+    count_live(block, -1);
+  }
+  const bool is_fenced = work != nullptr || block.graph != nullptr;
+  heap_.give({address - base_, block.taken,
+              is_fenced ? std::make_shared<ReuseFence>(std::move(work), block.graph, std::move(last_users))
+                        : nullptr});
+  if (++unsettled_frees_ >= kFreesToSettle) settle();
+  return block;
+}
+
+void Blocks::settle() {
+  std::erase_if(kept_for_graphs_, [&](const Block& block) {
+    const bool has_ended = block.graph->load();
+    if (has_ended) count_live(block, -1);
+    return has_ended;
+  });
+  heap_.settle([](ReuseFence& fence) { return fence.has_passed(); });
+  unsettled_frees_ = 0;
+}
+
+Block* Blocks::at(CUdeviceptr inside) {
+  const auto after = blocks_.upper_bound(inside);
+  if (after == blocks_.begin()) return nullptr;
+  Block& block = std::prev(after)->second;
+  return inside - block.address < block.bytes ? &block : nullptr;
+}
+
+std::vector<CUdeviceptr> Blocks::of_context(CUcontext context) const {
+  std::vector<CUdeviceptr> found;
+  for (const auto& [address, block] : blocks_) {
+    if (block.context == context) found.push_back(address);
+  }
+  return found;
+}
+
+std::optional<vmm::Reach> Blocks::reach_from(CUdeviceptr address, size_t most_bytes) {
+  const Block* block = at(address);
+  if (block == nullptr || most_bytes == 0) return std::nullopt;
+  return extents_of(address, std::min<size_t>(most_bytes, block->address + block->bytes - address));
+}
+
+}  // namespace vramguard::spill

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <set>
+
+#include "shim/spill/pressure.hpp"
+
+namespace vramguard::spill {
+
+/// Spill's state for one device. It is made at the first movable allocation there, and never destroyed.
+struct Device {
+  Device(const Services& services, Stalls& stalls, CUdevice id, CUdeviceptr base, size_t bytes)
+      : space(services, stalls.gate, id, base, bytes), pressure(services, stalls, space) {}
+
+  Space space;
+  Pressure pressure;
+};
+
+/// Owns the state of each device that spill works on, and finds it without a lock. Safe from any thread.
+class Devices {
+ public:
+  Devices(const Services& services, Stalls& stalls) : services_(services), stalls_(stalls) {}
+
+  /// Whether spill can run on this device. Logs the reason the first time it cannot.
+  bool works_on(CUdevice device);
+  bool works_anywhere() const { return usable_.load() != 0; }
+
+  // These two give null where there is no movable memory.
+  Device* find(CUdevice device) const;
+  Device* containing(CUdeviceptr address) const;
+
+  /// A context of the device must be current. Null if the driver has no addresses for it.
+  Device* open(CUdevice device);
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (size_t index = 0; index < count_.load(std::memory_order_acquire); ++index) {
+      if (Device* device = devices_[index].load(std::memory_order_acquire)) visit(*device);
+    }
+  }
+
+  bool is_under_pressure(CUdevice device) const;
+  bool any_is_under_pressure() const;
+
+  /// Lets `peer` use the movable memory of `owner`, now and later.
+  CUresult give_access(CUdevice owner, CUdevice peer);
+  bool have_peers();
+
+ private:
+  Result<void> check_support(CUdevice device) const;
+  void create(CUdevice device);
+
+  const Services& services_;
+  Stalls& stalls_;
+  std::atomic<uint64_t> checked_{0};  // Devices, as bits.
+  std::atomic<uint64_t> usable_{0};
+  std::array<std::once_flag, kMostDevices> opened_;
+  std::array<std::atomic<Device*>, kMostDevices> devices_{};
+  std::atomic<size_t> count_{0};  // Past the last device that is open.
+
+  std::mutex mutex_;  // Guards the rest.
+  std::vector<std::unique_ptr<Device>> owned_;
+  std::set<std::pair<CUdevice, CUdevice>> peers_;  // Each owner, and a device that has access.
+};
+
+}  // namespace vramguard::spill

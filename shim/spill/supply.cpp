@@ -1,0 +1,55 @@
+#include "shim/spill/supply.hpp"
+
+namespace vramguard::spill {
+namespace {
+
+void fill_from_device(Device& device, const vmm::Reach& reach) {
+  for (uint32_t extent = reach.first; extent < reach.end(); ++extent) {
+    if (device.space.unmapped_in({extent, 1, 0}) == 0) continue;
+    if ((device.pressure.is_on() && device.space.room == 0) || !device.space.create_on_device(extent)) return;
+  }
+}
+
+void fill_from_unused(Device& device, Stalls& stalls, const vmm::Reach& reach, bool may_use_device) {
+  const auto fill = [&] {
+    device.space.drop_unused();
+    if (device.pressure.is_on()) device.space.room = device.pressure.measure_room(0);
+    if (may_use_device) fill_from_device(device, reach);
+  };
+  fill();
+  // Memory whose free is still queued is worth waiting for.
+  if (device.space.unmapped_in(reach) > 0 && device.space.has_dead_extents() &&
+      stalls.run([](const Gate::Closure& /*closure*/) {}))
+    fill();
+}
+
+}  // namespace
+
+Result<void> supply_memory(Device& device, Stalls& stalls, const vmm::Reach& reach, Depth depth) {
+  Space& space = device.space;
+  Pressure& pressure = device.pressure;
+  const bool may_use_device = depth <= Depth::host;
+  const HostUse use = depth == Depth::loan ? HostUse::spilled_loan : HostUse::spill;
+  const auto fits = [&] { return space.unmapped_in(reach) == 0 && !pressure.is_on(); };
+  if (may_use_device) fill_from_device(device, reach);
+  if (fits()) return {};
+
+  // Under pressure, placement decides whether unused extents give way, unless the host is full too.
+  if (!pressure.is_on() || space.reserve_host(space.unmapped_in(reach), use).failed()) {
+    fill_from_unused(device, stalls, reach, may_use_device);
+    if (fits()) return {};
+    if (depth == Depth::device) return Error{"the device is full"};
+    if (auto reserved = space.reserve_host(space.unmapped_in(reach), use); reserved.failed()) return reserved;
+  }
+  if (space.unmapped_in(reach) > 0) pressure.note_shortage();
+  if (may_use_device) {
+    Pressure::Pass pass(std::in_place, stalls.gate);
+    pressure.place(0, {&reach, 1}, pass);
+  }
+  for (size_t extent = reach.first; extent < reach.end(); ++extent) {
+    if (auto created = space.create_on_host(extent, use); created.failed()) return created;
+  }
+  return {};
+}
+
+}  // namespace vramguard::spill

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "shim/spill/devices.hpp"
+
+namespace vramguard::spill {
+
+/// How far an allocation may go for its memory.
+enum class Depth : uint8_t {
+  device,     ///< Only where nothing has to be spilled.
+  host,       ///< Others may be moved out for it.
+  only_host,  ///< The device is to count as full.
+  loan,       ///< As that, and past the spill size.
+};
+
+/// Gives memory to the extents of a new block that have none: from the device, from unused extents, by moving
+/// others out, or from the host. After a failure some of them may have memory.
+Result<void> supply_memory(Device& device, Stalls& stalls, const vmm::Reach& reach, Depth depth);
+
+}  // namespace vramguard::spill

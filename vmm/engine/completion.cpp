@@ -1,0 +1,133 @@
+// The part of a move that follows its copy: the old copy goes, or everything is put back.
+#include <csignal>
+
+#include "cuda/scopes.hpp"
+#include "vmm/engine/mover.hpp"
+
+namespace vramguard::vmm {
+
+// Without a thread, each job ends on its caller's. That is slower, and as right.
+bool Mover::start_thread() {
+  if (completion_thread_.joinable()) return true;
+  // The program's signals are for its own threads.
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  try {
+    completion_thread_ = std::thread([this] { run_thread(); });
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the result says so
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return completion_thread_.joinable();
+}
+
+Mover::~Mover() {
+  Lock lock = residency_.lock();
+  is_ending_ = true;
+  lock.unlock();
+  residency_.notify();
+  if (completion_thread_.joinable()) completion_thread_.join();
+}
+
+// The thread keeps no context current between jobs, since a context may end.
+void Mover::run_thread() {
+  const RelaxedCapture relaxed(driver_);
+  while (true) {
+    Lock lock = residency_.lock();
+    residency_.wait(lock, [&] { return !queued_.empty() || is_ending_; });
+    if (queued_.empty()) return;
+    Job job = std::move(queued_.front());
+    queued_.pop_front();
+    lock.unlock();
+    const InContext current(driver_, job.ticket->streams.context);
+    lock.lock();
+    complete(lock, job);
+    lock.unlock();
+  }
+}
+
+void Mover::complete(Lock& lock, Job& job) {
+  Status status;
+  if (job.copied != nullptr) {
+    lock.unlock();
+    status = wait_for_copies(driver_, job.ticket->streams.of(job.direction), *job.copied);
+    job.copied.reset();
+    lock.lock();
+  }
+  if (job.direction == Direction::out) {
+    std::erase_if(job.batch, [&](const Move& move) {
+      const bool was_called_off = residency_[move.id].job != job.id;
+      if (was_called_off) arena_.give_back(move.slot);
+      return was_called_off;
+    });
+    status = finish_departures(lock, job, std::move(status));
+  } else if (status.failed()) {
+    undo_arrivals(lock, job, true);
+  } else {
+    finish_arrivals(job);
+  }
+
+  Ticket& ticket = *job.ticket;
+  // A later call may have counted on what a prefetch was to bring.
+  if ((ticket.has_returned || ticket.is_prefetch) && !late_failure_.failed()) late_failure_ = status;
+  if (!ticket.status.failed()) ticket.status = std::move(status);
+  --ticket.jobs;
+  --residency_.under_way;
+  ++completed_;
+  residency_.notify();
+}
+
+void Mover::finish_arrivals(const Job& job) {
+  for (const Move& move : job.batch) {
+    arena_.give_back(move.slot);
+    residency_.end_arrival(move, true);
+    ++(move.from == Tier::nowhere ? counters.fills : counters.restores);
+    counters.store_reads += move.from == Tier::store ? 1 : 0;
+    counters.prefetches += job.ticket->is_prefetch ? 1 : 0;
+  }
+}
+
+void Mover::undo_arrivals(Lock& lock, Job& job, bool are_mapped) {
+  for (const Move& move : job.batch) residency_.begin_work(move.id);
+  residency_.unlocked(lock, [&] {
+    if (are_mapped) wait_for_users(driver_, job.ticket->streams);
+    for (Move& move : job.batch) {
+      if (are_mapped) frames_.unmap(move);
+      frames_.give_back(move);
+      if (move.from == Tier::store) arena_.give_back(move.slot);
+      if (move.from == Tier::host && options_.maps_evicted && !move.is_mapped_on_host)
+        frames_.map_on_host(move);
+    }
+    return true;
+  });
+  for (const Move& move : job.batch) residency_.end_arrival(move, false);
+}
+
+// The extent has left if, and only if, the move has no frame afterwards.
+Status Mover::leave_device(Move& move) {
+  VRAMGUARD_TRY(frames_.unmap(move));
+  Status status = options_.maps_evicted ? frames_.map_on_host(move) : Status{};
+  if (!status.failed() || frames_.map_again(move).failed()) frames_.give_back(move);
+  return status;
+}
+
+Status Mover::finish_departures(Lock& lock, Job& job, Status status) {
+  for (const Move& move : job.batch) residency_.begin_work(move.id);
+  residency_.unlocked(lock, [&] {
+    for (Move& move : job.batch) {
+      if (!status.failed()) status = leave_device(move);
+    }
+    return true;
+  });
+  for (const Move& move : job.batch) {
+    const bool has_left = move.frame == 0;
+    if (!has_left) arena_.give_back(move.slot);
+    counters.evictions += has_left ? 1 : 0;
+    residency_.end_departure(move, has_left);
+  }
+  return status;
+}
+
+}  // namespace vramguard::vmm
