@@ -5,6 +5,11 @@
 #include "common/format.hpp"
 
 namespace vramguard {
+namespace {
+
+bool counts_as_spill(HostUse use) { return use == HostUse::spill || use == HostUse::spilled_loan; }
+
+}  // namespace
 
 HostMemory HostBudget::read_host() {
   const auto read = read_host_memory(settings_.sysroot);
@@ -32,8 +37,13 @@ bool HostBudget::could_ever_lend(uint64_t bytes, HostUse use) {
 
 Result<HostBudget::Share> HostBudget::take(uint64_t bytes, HostUse use) {
   const HostMemory host = read_host();
-  const bool is_spill = use == HostUse::spill || use == HostUse::spilled_loan;
   const std::scoped_lock lock(taking_);
+  if (const auto room = check(bytes, use, host); room.failed()) return room.error();
+  return Share(counts_as_spill(use) ? spilled_ : use == HostUse::pager ? paged_ : lent_, bytes);
+}
+
+Result<void> HostBudget::check(uint64_t bytes, HostUse use, const HostMemory& host) const {
+  const bool is_spill = counts_as_spill(use);
   const uint64_t spilled = spilled_ + backing_for_program;
   const bool is_past_cap = bytes > less_or_zero(cap_of(use, host), is_spill ? spilled : lent_.load());
   if (is_past_cap && !is_spill) {
@@ -52,7 +62,7 @@ Result<HostBudget::Share> HostBudget::take(uint64_t bytes, HostUse use) {
     return Error{formatted("VRAMGUARD_SPILL is {}, and {} are in use; raise it to go on in host memory",
                            format_size(cap_of(HostUse::spill, host)), format_size(spilled))};
   }
-  return Share(is_spill ? spilled_ : use == HostUse::pager ? paged_ : lent_, bytes);
+  return {};
 }
 
 }  // namespace vramguard

@@ -47,6 +47,9 @@ class HostBudget {
   /// The error names the bound that is in the way.
   Result<Share> take(uint64_t bytes, HostUse use);
 
+  /// As `take`, but takes nothing.
+  Result<void> check(uint64_t bytes, HostUse use) { return check(bytes, use, read_host()); }
+
   /// Whether a loan could be taken if every other one came back.
   bool could_ever_lend(uint64_t bytes, HostUse use);
 
@@ -57,6 +60,7 @@ class HostBudget {
 
  private:
   HostMemory read_host();
+  Result<void> check(uint64_t bytes, HostUse use, const HostMemory& host) const;
   uint64_t cap_of(HostUse use, const HostMemory& host) const;
 
   const Settings& settings_;

@@ -16,9 +16,10 @@ constexpr std::chrono::seconds kLoanTimeout{10};  // Kernels that work over the 
 
 Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device, HostUse use) {
   if (returning_.load() > 0 && budget_.could_ever_lend(bytes, use)) {
+    fences_.poll(true);
     poll_until(kLoanTimeout, [&] {
       collect();
-      return returning_.load() == 0 || captures_.any() || !budget_.take(bytes, use).failed();
+      return returning_.load() == 0 || captures_.any() || !budget_.check(bytes, use).failed();
     });
   }
   auto share = budget_.take(bytes, use);
@@ -73,7 +74,7 @@ void Lender::take_back(CUdeviceptr address, CUstream stream) {
     lock.unlock();
     if (allocating == nullptr || context == nullptr) return;
     const InContext current(driver_, context);
-    fences.push_back(fences_.after(allocating));
+    fences.push_back(fences_.after(allocating, false));
   });
   if (!is_fenced) fences.push_back(fences_.after_all_work());
   if (const std::scoped_lock lock(mutex_); lent_.contains(address)) {

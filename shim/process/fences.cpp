@@ -32,28 +32,24 @@ void Fences::add(StreamIdentity lane, const Mark& mark) {
   has_pending_.store(true);
 }
 
-FenceRef Fences::after(CUstream stream) {
+FenceRef Fences::after(CUstream stream, bool is_callers) {
   const RelaxedCapture relaxed(driver_);
-  if (captures_.any() && (stream == CU_STREAM_LEGACY || driver_.is_capturing(stream)))
-    return after_all_work();
   const Mark mark{std::make_shared<Fence>(), std::make_shared<Event>(driver_)};
   Fence& fence = *mark.fence;
-  fence.stream = StreamIdentity::of(driver_, locator_, stream);
   fence.is_on_legacy_stream = stream == CU_STREAM_LEGACY;
   fence.event_ = mark.event;
 
-  const InContext current(driver_, fence.stream.context);
   bool is_recorded = false;
   const auto record = [&] {
+    fence.stream = StreamIdentity::of(driver_, locator_, stream);
+    const InContext current(driver_, fence.stream.context);
     is_recorded = mark.event->record(stream) == CUDA_SUCCESS;
     // A full device may have no room for an event. An idle stream needs none.
     if (!is_recorded && driver_.cuStreamQuery(stream) == CUDA_SUCCESS) fence.waiting_ = 0;
   };
-  if (fence.is_on_legacy_stream) {
-    captures_.while_none(record);
-  } else {
+  if (!captures_.while_none(record) && is_callers && !fence.is_on_legacy_stream &&
+      !driver_.is_capturing(stream))
     record();
-  }
   if (is_recorded) add(fence.stream, mark);
   return is_recorded || fence.has_passed() ? mark.fence : after_all_work();
 }
@@ -83,7 +79,7 @@ void Fences::add_context(CUcontext context) {
   if (std::ranges::count(added_contexts_, context) == 0) added_contexts_.push_back(context);
 }
 
-bool Fences::record_everywhere(std::span<const std::shared_ptr<Fence>> fences) {
+bool Fences::record_everywhere(std::span<const std::shared_ptr<Fence>> fences, bool may_wait) {
   std::vector<std::pair<CUcontext, std::shared_ptr<Event>>> events;
   for (CUcontext context : contexts()) {
     const InContext current(driver_, context);
@@ -91,7 +87,7 @@ bool Fences::record_everywhere(std::span<const std::shared_ptr<Fence>> fences) {
     const CUresult status = event->record_all(context);
     if (status == CUDA_SUCCESS) {
       events.emplace_back(context, std::move(event));
-    } else if (status == CUDA_ERROR_NOT_SUPPORTED) {
+    } else if (status == CUDA_ERROR_NOT_SUPPORTED || may_wait) {
       driver_.cuCtxSynchronize();  // Before CUDA 12.5, only a wait covers all streams.
     } else if (!ends_context(status)) {
       return false;
@@ -104,13 +100,13 @@ bool Fences::record_everywhere(std::span<const std::shared_ptr<Fence>> fences) {
   return true;
 }
 
-void Fences::record_deferred() {
+void Fences::record_deferred(bool may_wait) {
   std::unique_lock lock(mutex_);
   const auto fences = std::exchange(deferred_, {});
   lock.unlock();
   if (fences.empty()) return;
   bool is_recorded = false;
-  const bool has_tried = captures_.while_none([&] { is_recorded = record_everywhere(fences); });
+  const bool has_tried = captures_.while_none([&] { is_recorded = record_everywhere(fences, may_wait); });
   for (const auto& fence : fences) fence->is_stuck_.store(has_tried && !is_recorded);
   if (is_recorded) return;
   lock.lock();
@@ -133,11 +129,11 @@ bool Fences::pass_first_mark(StreamIdentity lane) {
   return true;
 }
 
-void Fences::poll() {
+void Fences::poll(bool may_wait) {
   if (!has_pending_.load()) return;
   unless_paused([&] {
     const RelaxedCapture relaxed(driver_);
-    record_deferred();
+    record_deferred(may_wait);
     std::vector<StreamIdentity> lanes;
     {
       const std::scoped_lock lock(mutex_);

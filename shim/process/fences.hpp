@@ -69,13 +69,15 @@ class Fences {
       : driver_(driver), captures_(captures), locator_(locator) {}
 
   /// Follows the work on a stream. Where no event can be recorded there, it follows all work.
-  FenceRef after(CUstream stream);
+  /// `is_callers` says that no other thread could begin to capture the stream meanwhile.
+  FenceRef after(CUstream stream, bool is_callers = true);
 
   /// Follows the work in every context. It is recorded by a later `poll`, once no capture is under way.
   FenceRef after_all_work();
 
-  /// Finds out which fences have passed, without waiting for any.
-  void poll();
+  /// Finds out which fences have passed, without waiting for any. With `may_wait`, it does wait for work that
+  /// the driver has no event for.
+  void poll(bool may_wait = false);
 
   /// For the use of a stream, an event or a context that another thread could be about to destroy.
   bool unless_paused(FunctionRef<void()> use);
@@ -97,8 +99,8 @@ class Fences {
   using Lanes = std::map<StreamIdentity, std::deque<Mark>>;
 
   void add(StreamIdentity lane, const Mark& mark);
-  bool record_everywhere(std::span<const std::shared_ptr<Fence>> fences);
-  void record_deferred();
+  bool record_everywhere(std::span<const std::shared_ptr<Fence>> fences, bool may_wait);
+  void record_deferred(bool may_wait);
   bool pass_first_mark(StreamIdentity lane);
 
   const Driver& driver_;

@@ -49,7 +49,10 @@ Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, D
   lock.unlock();
   if (!reservation) return reservation;
 
-  const auto supplied = supply_memory(device, stalls_, space.blocks.extents_of(reservation->block), depth);
+  const vmm::Reach extents = space.blocks.extents_of(reservation->block);
+  std::unique_lock turn(space.turn, std::defer_lock);
+  if (space.unmapped_in(extents) > 0) turn.lock();
+  const auto supplied = supply_memory(device, stalls_, extents, depth);
   lock.lock();
   if (!supplied.failed()) {
     space.blocks.commit(reservation->block);
@@ -104,7 +107,11 @@ std::optional<CUdeviceptr> Allocator::allocate_for_graph(size_t bytes, CUstream 
   Device* device = end != nullptr ? devices_.open(id) : nullptr;
   if (device == nullptr || !point) return std::nullopt;
 
-  const auto earlier = ancestors_of(services_.driver, *point);
+  // Reading the whole graph is dear, and of use only once it has freed something.
+  Space::Lock lock = device->space.lock();
+  const bool has_freed = device->space.blocks.has_fence_of(end);
+  lock.unlock();
+  const auto earlier = has_freed ? ancestors_of(services_.driver, *point) : std::unordered_set<CUgraphNode>();
   const auto follows_last_users = [&](const ReuseFence& fence) {
     return fence.graph == end && fence.last_users &&
            std::ranges::all_of(*fence.last_users, [&](CUgraphNode node) { return earlier.contains(node); });

@@ -62,6 +62,10 @@ class Blocks {
   /// Drops the fences that have passed.
   void settle();
 
+  bool has_fence_of(const GraphEnd& graph) const {
+    return heap_.has_fence([&](const ReuseFence& fence) { return fence.graph == graph; });
+  }
+
   Block* at(CUdeviceptr inside);
   std::vector<CUdeviceptr> of_context(CUcontext context) const;
 

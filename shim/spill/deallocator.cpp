@@ -91,6 +91,7 @@ bool Deallocator::trim(CUdevice id) {
   Device* device = devices_.find(id);
   if (device == nullptr) return false;
   const DeviceScope scope(services_, totals_, id);
+  const std::scoped_lock turn(device->space.turn);
   return device->space.drop_unused() > 0;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -64,6 +65,11 @@ class Heap {
         ++next;
       }
     }
+  }
+
+  bool has_fence(FunctionRef<bool(const Fence&)> is_it) const {
+    return std::ranges::any_of(gaps_,
+                               [&](const auto& gap) { return gap.second.fence && is_it(*gap.second.fence); });
   }
 
   /// Whether nothing is in use or fenced there, as of the last `settle`.

@@ -1,5 +1,7 @@
 #include "shim/spill/pressure.hpp"
 
+#include <thread>
+
 #include "common/format.hpp"
 #include "vmm/placement/outlook.hpp"
 
@@ -16,9 +18,18 @@ constexpr Clock::duration kTendEvery = 100ms;
 /// For the code and the local memory of kernels whose first launch is captured.
 constexpr size_t kExtentsForCapture = 2;
 
+/// For a last resort, repeats an attempt for as long as it returns that its stall was given up, up to a
+/// minute. Between two tries other threads go on, since the device may be waiting for their work.
+void while_given_up(Urgency urgency, FunctionRef<bool()> attempt) {
+  const auto end = Clock::now() + 60s;
+  while (attempt() && urgency == Urgency::last_resort && Clock::now() < end)
+    std::this_thread::sleep_for(50ms);
+}
+
 }  // namespace
 
 void Pressure::note_shortage() {
+  const Space::Lock lock = space_.lock();
   if (!is_on_.exchange(true)) space_.room = 0;
   short_at_ = Clock::now();
 }
@@ -58,21 +69,30 @@ size_t Pressure::swap_and_measure(std::span<const vmm::Swap> swaps) {
   return made;
 }
 
-size_t Pressure::move(std::span<const vmm::Swap> swaps, Urgency urgency, Pass* pass) {
-  if (swaps.empty()) return 0;
+// The first plan says whether a stall is worth it. If anything moves before the gate closes, it is made
+// again.
+Pressure::Moved Pressure::move(FunctionRef<std::vector<vmm::Swap>()> plan, Urgency urgency, Pass* pass) {
+  const auto read_clock = [&] {
+    const Space::Lock lock = space_.lock();
+    return space_.engine.residency.clock();
+  };
+  const uint64_t planned_at = read_clock();
+  std::vector<vmm::Swap> swaps = plan();
+  Moved moved{swaps.size()};
+  if (swaps.empty()) return moved;
   if (pass != nullptr) pass->reset();
   // With the host full, and no victim that is dead, a stall would be for nothing.
   Space::Lock lock = space_.lock();
   const bool needs_slot = swaps.front().out != vmm::kNoExtent && !space_.blocks.is_dead(swaps.front().out);
   lock.unlock();
-  size_t made = 0;
-  if (needs_slot && space_.reserve_host(1, HostUse::spill).failed()) return made;
+  if (needs_slot && space_.reserve_host(1, HostUse::spill).failed()) return moved;
   const auto moves = [&](const Gate::Closure& closure) {
-    made = swap_and_measure(swaps);
+    if (read_clock() != planned_at) swaps = plan();
+    moved.made = swap_and_measure(swaps);
     if (pass != nullptr) pass->emplace(closure);
   };
-  stalls_.run(moves, urgency);
-  return made;
+  moved.was_given_up = stalls_.run(moves, urgency) == Stalls::Outcome::given_up;
+  return moved;
 }
 
 void Pressure::note(uint64_t kind, Reaches reaches) {
@@ -94,28 +114,36 @@ void Pressure::place(uint64_t kind, Reaches reaches, Pass& pass) {
     return reach.cost >= vmm::Outlook::kNegligible && space_.absent_in(reach) > 0;
   };
   if (std::ranges::none_of(reaches, is_missed) || !stalls_.are_possible()) return;
-  Space::Lock lock = space_.lock();
-  space_.blocks.settle();
-  const std::vector<vmm::Swap> swaps = placement_.plan(standings(lock), space_.room);
-  const size_t period = placement_.period();
-  lock.unlock();
-
+  size_t period = 0;
+  const auto plan = [&] {
+    const Space::Lock lock = space_.lock();
+    space_.blocks.settle();
+    period = placement_.period();
+    return placement_.plan(standings(lock), space_.room);
+  };
   const double lost_before = stalls_.seconds_lost();
-  const size_t made = move(swaps, Urgency::for_speed, &pass);
+  const Moved moved = move(plan, Urgency::for_speed, &pass);
   if (!pass) pass.emplace(stalls_.gate);
   if (const Log& log = services_.config.log; log.wants(LogLevel::debug)) {
-    log.write(LogLevel::debug, formatted("spill makes {} of {} swaps in {:.2f} ms, with a period of {}", made,
-                                         swaps.size(), (stalls_.seconds_lost() - lost_before) * 1e3, period));
+    log.write(LogLevel::debug,
+              formatted("spill makes {} of {} swaps in {:.2f} ms, with a period of {}", moved.made,
+                        moved.planned, (stalls_.seconds_lost() - lost_before) * 1e3, period));
   }
 }
 
 bool Pressure::make_room(uint64_t bytes, Urgency urgency) {
-  const size_t dropped = space_.drop_unused();
-  const size_t count = less_or_zero(round_up(bytes, kExtent) / kExtent, dropped);
-  const size_t evicted = count > 0 ? move(plan_eviction(count), urgency) : 0;
-  space_.room = 0;
-  made_room_at_ = Clock::now();
-  return dropped + evicted > 0;
+  bool has_freed = false;
+  while_given_up(urgency, [&] {
+    const std::scoped_lock turn(space_.turn);
+    const size_t dropped = space_.drop_unused();
+    const size_t count = less_or_zero(round_up(bytes, kExtent) / kExtent, dropped);
+    const Moved moved = count > 0 ? move([&] { return plan_eviction(count); }, urgency) : Moved{};
+    space_.room = 0;
+    made_room_at_ = Clock::now();
+    has_freed = dropped + moved.made > 0;
+    return !has_freed && moved.was_given_up;
+  });
+  return has_freed;
 }
 
 void Pressure::before_capture() {
@@ -137,15 +165,20 @@ bool Pressure::pin(CUdeviceptr inside) {
   const auto reach = set_pinned(true);
   if (!reach) return false;
 
-  std::vector<vmm::Swap> swaps;
-  for (uint32_t extent = reach->first; extent < reach->end(); ++extent) {
-    if (space_.absent_in({extent, 1, 0}) > 0) swaps.push_back({.in = extent});
-  }
-  const size_t missing = less_or_zero(swaps.size(), measure_room(0));
-  if (const auto victims = plan_eviction(missing); victims.size() == missing) {
-    for (size_t i = 0; i < missing; ++i) swaps[i].out = victims[i].out;
-    move(swaps, Urgency::last_resort);
-  }
+  const auto plan = [&] {
+    std::vector<vmm::Swap> swaps;
+    for (uint32_t extent = reach->first; extent < reach->end(); ++extent) {
+      if (space_.absent_in({extent, 1, 0}) > 0) swaps.push_back({.in = extent});
+    }
+    const size_t missing = less_or_zero(swaps.size(), measure_room(0));
+    const auto victims = plan_eviction(missing);
+    for (size_t i = 0; i < victims.size(); ++i) swaps[i].out = victims[i].out;
+    return victims.size() == missing ? swaps : std::vector<vmm::Swap>();
+  };
+  while_given_up(Urgency::last_resort, [&] {
+    const std::scoped_lock turn(space_.turn);
+    return move(plan, Urgency::last_resort).was_given_up;
+  });
   if (space_.absent_in(*reach) == 0) return true;
   set_pinned(false);
   return false;
@@ -176,16 +209,18 @@ void Pressure::take_back_reserves() {
 
 void Pressure::come_home() {
   const vmm::Residency& residency = space_.engine.residency;
-  std::vector<vmm::Swap> swaps;
-  Space::Lock lock = space_.lock();
-  for (uint32_t extent = 0; extent < space_.blocks.all_extents().count && swaps.size() < space_.room;
-       ++extent) {
-    if (residency[extent].tier == Tier::host) swaps.push_back({.in = extent});
-  }
-  lock.unlock();
-  move(swaps, Urgency::for_speed);
+  const auto plan = [&] {
+    std::vector<vmm::Swap> swaps;
+    const Space::Lock lock = space_.lock();
+    for (uint32_t extent = 0; extent < space_.blocks.all_extents().count && swaps.size() < space_.room;
+         ++extent) {
+      if (residency[extent].tier == Tier::host) swaps.push_back({.in = extent});
+    }
+    return swaps;
+  };
+  move(plan, Urgency::for_speed);
 
-  lock.lock();
+  Space::Lock lock = space_.lock();
   // Another thread may have been short meanwhile.
   if (residency.parked() > 0 || Clock::now() - short_at_.load() < kCalm) return;
   placement_ = {};

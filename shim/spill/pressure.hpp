@@ -44,9 +44,15 @@ class Pressure {
   std::atomic<double> seconds_per_swap{1.5e-3};  ///< As on PCIe 5, until it has been measured.
 
  private:
+  struct Moved {
+    size_t planned = 0;
+    size_t made = 0;
+    bool was_given_up = false;
+  };
+
   std::vector<vmm::Standing> standings(const Space::Lock& lock) const;
   std::vector<vmm::Swap> plan_eviction(size_t count) const;
-  size_t move(std::span<const vmm::Swap> swaps, Urgency urgency, Pass* pass = nullptr);
+  Moved move(FunctionRef<std::vector<vmm::Swap>()> plan, Urgency urgency, Pass* pass = nullptr);
   size_t swap_and_measure(std::span<const vmm::Swap> swaps);
   void take_back_reserves();
   void come_home();

@@ -15,11 +15,6 @@ Space::Space(const Services& services, Gate& gate, CUdevice device, CUdeviceptr 
       services_(services),
       gate_(gate) {}
 
-const vmm::Extent& Space::settled(Lock& lock, size_t extent) {
-  engine.residency.wait(lock, [&] { return engine.residency[extent].is_settled(); });
-  return engine.residency[extent];
-}
-
 std::optional<Block> Space::block_at(CUdeviceptr inside) {
   const Lock held = lock();
   const Block* block = blocks.at(inside);
@@ -40,7 +35,7 @@ size_t Space::unmapped_in(const vmm::Reach& reach) {
   Lock held = lock();
   size_t count = 0;
   for (size_t extent = reach.first; extent < reach.end(); ++extent)
-    count += settled(held, extent).tier == Tier::nowhere ? 1 : 0;
+    count += engine.residency.settled(held, extent).is_mapped() ? 0 : 1;
   return count;
 }
 
@@ -60,7 +55,7 @@ Result<void> Space::reserve_host(size_t count, HostUse use) {
   const size_t missing = less_or_zero(count, engine.arena.free_slots());
   if (missing == 0) return {};
   // Asked for as a whole, so that a hopeless request pins nothing.
-  if (const auto whole = services_.host.take(missing * kExtent, use); !whole) return whole.error();
+  if (auto whole = services_.host.check(missing * kExtent, use); whole.failed()) return whole;
   frames.release_cushion();
   for (size_t made = 0; made < missing; ++made) {
     if (const vmm::Status status = engine.arena.grow(1, use); status.failed()) return Error{status.message};
@@ -77,7 +72,8 @@ void Space::count_pin(const Block& block, bool is_pinned) {
 bool Space::create_on_device(size_t extent) {
   const Gate::Pass pass(gate_);
   Lock held = lock();
-  if (settled(held, extent).tier != Tier::nowhere) return true;
+  if (engine.residency.settled(held, extent).tier != Tier::nowhere)
+    return engine.residency[extent].is_mapped();
   vmm::Move arrival = engine.residency.begin_arrival(extent);
   arrival.is_dead = true;
   const bool has_memory = !engine.mover.bring_in(held, {arrival}, std::make_shared<vmm::Ticket>()).failed();
@@ -90,8 +86,10 @@ Result<void> Space::create_on_host(size_t extent, HostUse use) {
     if (auto reserved = reserve_host(1, use); reserved.failed()) return reserved;
     const Gate::Pass pass(gate_);
     Lock held = lock();
-    const auto slot = settled(held, extent).tier == Tier::nowhere ? engine.arena.take() : std::nullopt;
-    if (slot && engine.mover.create_on_host(held, extent, *slot).failed())
+    const vmm::Extent& state = engine.residency.settled(held, extent);
+    const auto slot = state.tier == Tier::nowhere ? engine.arena.take() : std::nullopt;
+    if (slot ? engine.mover.create_on_host(held, extent, *slot).failed()
+             : state.tier == Tier::host && !state.is_mapped())
       return Error{"the driver cannot map host memory"};
   }
   return {};
@@ -100,16 +98,15 @@ Result<void> Space::create_on_host(size_t extent, HostUse use) {
 size_t Space::drop_unused(const vmm::Reach& reach, Clock::duration age) {
   services_.fences.poll();
   const Clock::time_point latest = Clock::now() - age;
-  const vmm::Residency& residency = engine.residency;
   const Gate::Pass pass(gate_);
   Lock held = lock();
   blocks.settle();
   size_t dropped = 0;
-  for (size_t extent = residency.next(reach.first); extent < reach.end();
-       extent = residency.next(extent + 1)) {
-    const Tier tier = settled(held, extent).tier;
-    if (tier == Tier::nowhere || !blocks.is_dead(extent) || blocks.freed_at(extent) > latest ||
-        !blocks.is_unused(extent))
+  for (size_t extent = reach.first; extent < std::min(reach.end(), blocks.all_extents().end()); ++extent) {
+    if (!blocks.is_dead(extent)) continue;
+    const Tier tier = engine.residency.settled(held, extent).tier;
+    if (tier == Tier::nowhere || blocks.freed_at(extent) > latest || !blocks.is_unused(extent) ||
+        !blocks.is_dead(extent))
       continue;
     if (!engine.mover.discard(held, extent, {}).failed() && tier == Tier::device) ++dropped;
   }
@@ -125,7 +122,7 @@ CUresult Space::give_access(CUdevice peer) {
   vmm::Status status;
   for (size_t extent = residency.next(0); extent != vmm::kNoMoreExtents && !status.failed();
        extent = residency.next(extent + 1)) {
-    if (!settled(held, extent).is_mapped()) continue;
+    if (!engine.residency.settled(held, extent).is_mapped()) continue;
     const vmm::Move work = residency.begin_work(extent);
     status = residency.unlocked(held, [&] { return frames.give_access(work.range); });
     residency.end_work(work, work.from);

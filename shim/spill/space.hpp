@@ -52,12 +52,14 @@ class Space {
   CopyStreams streams;
   vmm::Engine engine;
 
+  /// Those who give the device's memory out, or take it back because it is short, take turns. Otherwise two
+  /// that each have a part of what they need would both fail. Nothing else waits for a turn.
+  std::mutex turn;
+
   /// Under pressure: how many more extents the device is thought to take. It is only a guess.
   std::atomic<size_t> room{0};
 
  private:
-  const vmm::Extent& settled(Lock& lock, size_t extent);
-
   const Services& services_;
   Gate& gate_;
 };

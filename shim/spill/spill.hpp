@@ -15,7 +15,8 @@ enum class Hazard : uint8_t {
 
 /// Owns the parts of spill, and does what concerns all of them. docs/spill.md says what spill is for.
 ///
-/// No part holds a lock across a driver call. What keeps work and moves apart is the gate alone.
+/// No lock that guards data is held across a driver call. A thread waits for another's driver calls in three
+/// places alone: at the gate during a stall, for its turn to get device memory, and while a device is opened.
 class Spill {
  public:
   explicit Spill(const Services& services);

@@ -11,9 +11,6 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kPatience = 1s;
 constexpr int kMostDoublings = 3;
 
-constexpr Clock::duration kLastResortPatience = 60s;
-constexpr Clock::duration kBetweenTries = 50ms;
-
 }  // namespace
 
 bool Stalls::are_possible() {
@@ -30,16 +27,7 @@ bool Stalls::forbid() {
   return is_first;
 }
 
-// Between two tries other threads go on, since the device may be waiting for their work.
-bool Stalls::run(Moves moves, Urgency urgency) {
-  for (const auto end = Clock::now() + kLastResortPatience;; std::this_thread::sleep_for(kBetweenTries)) {
-    const Outcome outcome = try_once(moves, urgency);
-    if (outcome != Outcome::given_up || urgency == Urgency::for_speed || Clock::now() >= end)
-      return outcome == Outcome::done;
-  }
-}
-
-Stalls::Outcome Stalls::try_once(Moves moves, Urgency urgency) {
+Stalls::Outcome Stalls::run(Moves moves, Urgency urgency) {
   const auto may_begin = [&] {
     return urgency == Urgency::for_speed ? are_possible() : !captures_.any() && !are_forbidden_.load();
   };

@@ -21,6 +21,7 @@ enum class Urgency : uint8_t {
 /// capture. Safe from any thread, and one runs at a time.
 class Stalls {
  public:
+  enum class Outcome : uint8_t { done, impossible, given_up };
   using Moves = FunctionRef<void(const Gate::Closure&)>;
 
   /// `before_stall` is the last chance to forbid one.
@@ -33,8 +34,8 @@ class Stalls {
   /// Ends stalls for good, and returns once none is under way. True the first time.
   bool forbid();
 
-  /// Runs `moves` in a stall, unless the devices take too long to drain. Returns whether it did.
-  bool run(Moves moves, Urgency urgency = Urgency::for_speed);
+  /// Runs `moves` in a stall, unless the devices take too long to drain.
+  Outcome run(Moves moves, Urgency urgency = Urgency::for_speed);
 
   /// In moves, and in waits that were given up.
   double seconds_lost() const { return seconds_lost_.load(); }
@@ -42,10 +43,6 @@ class Stalls {
   Gate gate;
 
  private:
-  enum class Outcome : uint8_t { done, impossible, given_up };
-
-  Outcome try_once(Moves moves, Urgency urgency);
-
   Captures& captures_;
   Fences& fences_;
   const std::function<void()> before_stall_;

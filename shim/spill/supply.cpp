@@ -19,7 +19,7 @@ void fill_from_unused(Device& device, Stalls& stalls, const vmm::Reach& reach, b
   fill();
   // Memory whose free is still queued is worth waiting for.
   if (device.space.unmapped_in(reach) > 0 && device.space.has_dead_extents() &&
-      stalls.run([](const Gate::Closure& /*closure*/) {}))
+      stalls.run([](const Gate::Closure& /*closure*/) {}) == Stalls::Outcome::done)
     fill();
 }
 
@@ -46,7 +46,9 @@ Result<void> supply_memory(Device& device, Stalls& stalls, const vmm::Reach& rea
     Pressure::Pass pass(std::in_place, stalls.gate);
     pressure.place(0, {&reach, 1}, pass);
   }
-  for (size_t extent = reach.first; extent < reach.end(); ++extent) {
+  for (uint32_t extent = reach.first; extent < reach.end(); ++extent) {
+    if (space.unmapped_in({extent, 1, 0}) == 0) continue;
+    pressure.note_shortage();  // Again, or another thread could end the pressure with this extent away.
     if (auto created = space.create_on_host(extent, use); created.failed()) return created;
   }
   return {};

@@ -13,7 +13,8 @@ enum class Depth : uint8_t {
 };
 
 /// Gives memory to the extents of a new block that have none: from the device, from unused extents, by moving
-/// others out, or from the host. After a failure some of them may have memory.
+/// others out, or from the host. After a failure some of them may have memory. If any has none,
+/// the caller must have the space's turn.
 Result<void> supply_memory(Device& device, Stalls& stalls, const vmm::Reach& reach, Depth depth);
 
 }  // namespace vramguard::spill

@@ -22,7 +22,9 @@ class Pipeline {
     for (; made < swaps.size(); ++made) {
       while (begun < std::min(swaps.size(), made + kDepth) && send_out(swaps[begun].out, begun == made))
         ++begun;
-      if (begun == made || settled(swaps[made].out).tier == Tier::device || !bring_in(swaps[made].in)) break;
+      if (begun == made || residency_.settled(lock_, swaps[made].out).tier == Tier::device ||
+          !bring_in(swaps[made].in))
+        break;
     }
     // A victim whose room nobody will take stays, if it still can.
     for (const vmm::Swap& swap : swaps.subspan(made, begun - made)) {
@@ -33,11 +35,6 @@ class Pipeline {
   }
 
  private:
-  const vmm::Extent& settled(uint32_t extent) {
-    residency_.wait(lock_, [&] { return residency_[extent].is_settled(); });
-    return residency_[extent];
-  }
-
   void wait_for_jobs() {
     residency_.wait(lock_, [&] { return ticket_->jobs == 0; });
   }
@@ -52,7 +49,7 @@ class Pipeline {
   }
 
   bool send_out(uint32_t extent, bool is_urgent) {
-    if (extent == kNoExtent || settled(extent).tier != Tier::device) return true;
+    if (extent == kNoExtent || residency_.settled(lock_, extent).tier != Tier::device) return true;
     if (residency_[extent].pins > 0) return false;
     if (space_.blocks.is_unused(extent)) return !mover_.discard(lock_, extent, {}).failed();
     const auto slot = take_slot(is_urgent);
@@ -63,7 +60,7 @@ class Pipeline {
   }
 
   bool bring_in(uint32_t extent) {
-    if (extent == kNoExtent || settled(extent).tier == Tier::device) return true;
+    if (extent == kNoExtent || residency_.settled(lock_, extent).tier == Tier::device) return true;
     vmm::Move arrival = residency_.begin_arrival(extent);
     arrival.is_dead = arrival.from == Tier::nowhere || space_.blocks.is_dead(extent);
     return !mover_.bring_in(lock_, {arrival}, ticket_).failed();

@@ -61,6 +61,20 @@ TEST_F(FencesTest, WithNoRoomForAnEventOnlyAnIdleStreamPasses) {
   EXPECT_TRUE(passes(fence));
 }
 
+TEST_F(FencesTest, OneThatIsStuckCanBeWaitedFor) {
+  changeable.cuEventCreate = [](CUevent*, unsigned) { return CUDA_ERROR_OUT_OF_MEMORY; };
+  const FenceRef fence = core.fences.after_all_work();
+  EXPECT_FALSE(passes(fence));
+  core.fences.poll(true);
+  EXPECT_TRUE(fence->has_passed());
+}
+
+TEST_F(FencesTest, DuringACaptureNothingIsRecordedOnAnothersStream) {
+  ASSERT_OK(core.captures.begin(stream, [] { return CUDA_SUCCESS; }));
+  EXPECT_TRUE(passes(core.fences.after(new_stream())));
+  EXPECT_FALSE(passes(core.fences.after(new_stream(), false)));
+}
+
 TEST_F(FencesTest, AContextThatLivesOnKeepsItsFences) {
   const FenceRef fence = core.fences.after(blocked_stream());
   EXPECT_FALSE(core.fences.while_context_may_end(context, [&] { return core.fences.unless_paused([] {}); }));

@@ -31,31 +31,23 @@ Mover::~Mover() {
   if (completion_thread_.joinable()) completion_thread_.join();
 }
 
-// The thread keeps no context current between jobs, since a context may end.
+// A context may end between jobs, so each step of a job makes its own current, and leaves it again.
 void Mover::run_thread() {
   const RelaxedCapture relaxed(driver_);
-  while (true) {
-    Lock lock = residency_.lock();
+  for (Lock lock = residency_.lock();; queued_.pop_front()) {
     residency_.wait(lock, [&] { return !queued_.empty() || is_ending_; });
     if (queued_.empty()) return;
-    Job job = std::move(queued_.front());
-    queued_.pop_front();
-    lock.unlock();
-    const InContext current(driver_, job.ticket->streams.context);
-    lock.lock();
-    complete(lock, job);
-    lock.unlock();
+    complete(lock, queued_.front());
   }
 }
 
 void Mover::complete(Lock& lock, Job& job) {
-  Status status;
-  if (job.copied != nullptr) {
-    lock.unlock();
-    status = wait_for_copies(driver_, job.ticket->streams.of(job.direction), *job.copied);
-    job.copied.reset();
-    lock.lock();
-  }
+  const auto wait = [&] {
+    const InContext current(driver_, job.ticket->streams.context);
+    const std::unique_ptr<Event> copied = std::move(job.copied);
+    return wait_for_copies(driver_, job.ticket->streams.of(job.direction), *copied);
+  };
+  Status status = job.copied != nullptr ? residency_.unlocked(lock, wait) : Status{};
   if (job.direction == Direction::out) {
     std::erase_if(job.batch, [&](const Move& move) {
       const bool was_called_off = residency_[move.id].job != job.id;
@@ -92,6 +84,7 @@ void Mover::finish_arrivals(const Job& job) {
 void Mover::undo_arrivals(Lock& lock, Job& job, bool are_mapped) {
   for (const Move& move : job.batch) residency_.begin_work(move.id);
   residency_.unlocked(lock, [&] {
+    const InContext current(driver_, job.ticket->streams.context);
     if (are_mapped) wait_for_users(driver_, job.ticket->streams);
     for (Move& move : job.batch) {
       if (are_mapped) frames_.unmap(move);
@@ -116,6 +109,7 @@ Status Mover::leave_device(Move& move) {
 Status Mover::finish_departures(Lock& lock, Job& job, Status status) {
   for (const Move& move : job.batch) residency_.begin_work(move.id);
   residency_.unlocked(lock, [&] {
+    const InContext current(driver_, job.ticket->streams.context);
     for (Move& move : job.batch) {
       if (!status.failed()) status = leave_device(move);
     }

@@ -43,6 +43,7 @@ void Mover::submit(Lock& lock, Job job) {
   }
   if (job.copied != nullptr && start_thread()) {
     queued_.push_back(std::move(job));
+    residency_.notify();
   } else {
     complete(lock, job);
   }

@@ -16,6 +16,11 @@ const Extent& Residency::operator[](ExtentId id) const {
   return found != extents_.end() ? found->second : kAbsent;
 }
 
+const Extent& Residency::settled(Lock& lock, ExtentId id) {
+  wait(lock, [&] { return (*this)[id].is_settled(); });
+  return (*this)[id];
+}
+
 ExtentId Residency::next(ExtentId id) const {
   const auto found = extents_.lower_bound(id);
   return found != extents_.end() ? found->first : kNoMoreExtents;
@@ -39,6 +44,7 @@ void Residency::erase_if_unused(ExtentId id) {
 
 void Residency::pin(ExtentId id) {
   if (entry(id).pins++ == 0) ++pinned_;
+  ++clock_;
 }
 
 void Residency::unpin(ExtentId id) {

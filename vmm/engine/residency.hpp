@@ -103,6 +103,9 @@ class Residency {
   /// Makes no entry.
   const Extent& operator[](ExtentId id) const;
 
+  /// Waits until no move of it is under way.
+  const Extent& settled(Lock& lock, ExtentId id);
+
   /// The first entry at or after `id`, or `kNoMoreExtents`.
   ExtentId next(ExtentId id) const;
 
@@ -144,7 +147,7 @@ class Residency {
   /// Extents that have a slot of their own: those on the host, and those whose departure has begun.
   size_t parked() const { return in(Tier::host).size() + unqueued_departures_; }
 
-  uint64_t clock() const { return clock_; }
+  uint64_t clock() const { return clock_; }  ///< Advances whenever an extent is put somewhere, or pinned.
   size_t entries() const { return extents_.size(); }
 
   /// Queued jobs and unlocked sections: what a waiter may hope for.

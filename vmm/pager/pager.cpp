@@ -158,8 +158,7 @@ Status Pager::discard(Span span) {
   Lock lock = residency_.lock();
   VRAMGUARD_TRY(check_unpinned(span));
   for (size_t page = residency_.next(span.first); page < span.end; page = residency_.next(page + 1)) {
-    residency_.wait(lock, [&] { return residency_[page].is_settled(); });
-    if (residency_[page].tier != Tier::nowhere && !program_pins_.contains(page))
+    if (residency_.settled(lock, page).tier != Tier::nowhere && !program_pins_.contains(page))
       VRAMGUARD_TRY(engine_.mover.discard(lock, page, range_.streams()));
   }
   return {};

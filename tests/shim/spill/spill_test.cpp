@@ -178,6 +178,63 @@ TEST_F(SpillTest, AKernelIsTriedInPlaceOnceItIsKnownToBeQuick) {
   EXPECT_FALSE(costs.deserves_trial(1, absent, 60));
 }
 
+TEST_F(SpillTest, AHopelessRequestFailsNoOther) {
+  const auto ask = [&](size_t extents) {
+    return spill.allocator.allocate({.bytes = extents * kExtent, .substitutable = true}, 0, Depth::device);
+  };
+  const std::jthread greedy([&](const std::stop_token& stop) {
+    cuCtxSetCurrent(context);
+    for (; !stop.stop_requested(); std::this_thread::yield()) EXPECT_TRUE(ask(8).failed());
+  });
+  for (int i = 0; i < 50; ++i) {
+    const auto address = ask(2);
+    ASSERT_FALSE(address.failed());
+    EXPECT_OK(spill.deallocator.free(*address, nullptr));
+  }
+}
+
+/// Its stalls are given up for as long as `signal` is zero.
+class BlockedSpillTest : public SpillTest {
+ protected:
+  void SetUp() override {
+    SpillTest::SetUp();
+    signal = new_buffer();
+    blocks = numbered(6);
+    ASSERT_OK(cuCtxSynchronize());
+    ASSERT_OK(cuStreamWaitValue32(new_stream(), signal, 1, 0));
+  }
+
+  std::jthread in_a_thread(const std::function<void()>& work) {
+    std::jthread thread([=, this] {
+      cuCtxSetCurrent(context);
+      work();
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return thread;
+  }
+
+  CUdeviceptr signal = 0;
+  std::vector<CUdeviceptr> blocks;
+};
+
+TEST_F(BlockedSpillTest, ALastResortNoticesWhatIsFreedWhileItWaits) {
+  const CUdeviceptr resident = blocks[first_in(Tier::device)];
+  const auto waiter =
+      in_a_thread([&] { EXPECT_TRUE(spill.scheduler.make_room(0, kExtent, Urgency::last_resort)); });
+  EXPECT_OK(spill.deallocator.free(resident, new_stream()));
+}
+
+TEST_F(BlockedSpillTest, TwoThreadsThatPinGetDifferentVictims) {
+  std::vector<std::jthread> pinners;
+  for (size_t extent = 0; extent < blocks.size(); ++extent) {
+    if (tier_of(extent) == Tier::host)
+      pinners.push_back(
+          in_a_thread([&, extent] { EXPECT_TRUE(spill.scheduler.pin(blocks[extent], std::nullopt)); }));
+  }
+  EXPECT_EQ(pinners.size(), 2);
+  EXPECT_OK(cuStreamWriteValue32(new_stream(), signal, 1, 0));
+}
+
 TEST_F(SpillTest, ThreadsAllocateUseAndFreeUnderPressure) {
   std::vector<std::jthread> threads(4);
   for (auto& thread : threads) {

@@ -6,8 +6,10 @@ namespace {
 class StallsTest : public LadderTest {
  protected:
   bool stalls_once() {
-    return stalls.run([](const Gate::Closure&) {});
+    return stall([](const Gate::Closure&) {});
   }
+
+  bool stall(Stalls::Moves moves) { return stalls.run(moves) == Stalls::Outcome::done; }
 
   Stalls stalls{core.captures, core.fences, [] {}};
 };
@@ -30,16 +32,16 @@ TEST_F(StallsTest, MovesFindTheDeviceIdleAndNobodyInside) {
       }
     });
     const std::jthread other([&] {
-      for (int i = 0; i < 20; ++i) EXPECT_TRUE(stalls.run(move));
+      for (int i = 0; i < 20; ++i) EXPECT_TRUE(stall(move));
     });
-    for (int i = 0; i < 20; ++i) EXPECT_TRUE(stalls.run(move));
+    for (int i = 0; i < 20; ++i) EXPECT_TRUE(stall(move));
   }
   EXPECT_EQ(unguarded, 240);
 }
 
 TEST_F(StallsTest, APassFromTheClosureKeepsTheNextStallOut) {
   std::optional<Gate::Pass> pass;
-  ASSERT_TRUE(stalls.run([&](const Gate::Closure& closure) { pass.emplace(closure); }));
+  ASSERT_TRUE(stall([&](const Gate::Closure& closure) { pass.emplace(closure); }));
   EXPECT_FALSE(stalls_once());
   EXPECT_GT(stalls.seconds_lost(), 0);
   pass.reset();
