@@ -46,8 +46,10 @@
   F(cuGraphExecDestroy)                    \
   F(cuGraphGetEdges)                       \
   F(cuGraphGetNodes)                       \
+  F(cuGraphKernelNodeGetParams)            \
   F(cuGraphMemAllocNodeGetParams)          \
   F(cuGraphMemFreeNodeGetParams)           \
+  F(cuGraphMemcpyNodeGetParams)            \
   F(cuGraphNodeGetType)                    \
   F(cuGraphRetainUserObject)               \
   F(cuGraphUpload)                         \
@@ -81,6 +83,7 @@
   F(cuMemUnmap)                            \
   F(cuMemcpyAsync)                         \
   F(cuMemcpyDtoH)                          \
+  F(cuMemcpyDtoHAsync)                     \
   F(cuMemsetD32Async)                      \
   F(cuMemsetD8Async)                       \
   F(cuMipmappedArrayCreate)                \

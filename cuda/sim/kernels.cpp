@@ -74,9 +74,15 @@ CUresult launch(CUfunction function, CUstream handle, void** pointers, void** ex
       words.resize(first + round_up(bytes, sizeof(uint64_t)) / sizeof(uint64_t));
       std::memcpy(words.data() + first, pointers != nullptr ? pointers[i] : packed + offset, bytes);
     }
-    return submit(stream, [context = stream.context, run = function->kernel.run, words] {
+    const CUresult status = submit(stream, [context = stream.context, run = function->kernel.run, words] {
       if (run != nullptr) run_on_device(*context, [&] { run(words.data()); });
     });
+    if (status == CUDA_SUCCESS && stream.capture != nullptr) {
+      CUgraphNode_st& node = stream.capture->graph->nodes.back();
+      node.function = function;
+      node.words = std::move(words);
+    }
+    return status;
   });
 }
 
@@ -146,6 +152,18 @@ CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned int /*gridDimX*/, unsi
                                    unsigned int /*blockDimY*/, unsigned int /*blockDimZ*/,
                                    unsigned int /*sharedMemBytes*/, CUstream hStream, void** kernelParams) {
   return launch(f, hStream, kernelParams, nullptr);
+}
+
+// Copies and fills pass for kernels here, and have no function.
+CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS* nodeParams) {
+  hNode->parameters.clear();
+  if (hNode->function == nullptr) return give(nodeParams, {});
+  uint64_t* next = hNode->words.data();
+  for (const auto& parameter : hNode->function->parameters) {
+    hNode->parameters.push_back(next);
+    next += vramguard::round_up(parameter.bytes, sizeof(uint64_t)) / sizeof(uint64_t);
+  }
+  return give(nodeParams, {.func = hNode->function, .kernelParams = hNode->parameters.data()});
 }
 
 CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t* paramOffset, size_t* paramSize) {

@@ -60,6 +60,9 @@ struct CUgraphNode_st {
   size_t bytes = 0;
   CUdevice device = 0;
   std::vector<CUgraphNode> dependencies;
+  CUfunction function = nullptr;
+  std::vector<uint64_t> words = {};  ///< Its arguments, each in whole words.
+  std::vector<void*> parameters = {};
 };
 
 struct CUgraph_st {

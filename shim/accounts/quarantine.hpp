@@ -5,7 +5,6 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,13 +19,18 @@ class Quarantine {
   struct Mark {
     CUdeviceptr address = 0;  ///< An object's id, or the start of an array that was being rewritten in place.
     size_t array_bytes = 0;   ///< Zero for an object.
+    size_t bytes_in_use = 0;  ///< Of an array. Overwriting this many lifts the mark.
     const Library* warp = nullptr;
     std::string message;
     std::vector<std::string> failed_natives;
     bool was_captured = false;  ///< A captured build is then enough to lift it.
-    bool stops_graphs = true;
+    /// No call failed, and the program may have worked bare. Only a kernel that gets the id itself is
+    /// refused.
+    bool is_merely_empty = false;
+    uint64_t serial = 0;  ///< `add` sets it. It rises.
 
     bool is_object() const { return array_bytes == 0; }
+    bool is_sought_in_arrays() const { return is_object() && !is_merely_empty; }
     bool is_reached_by(uint64_t word) const { return word == address || word - address < array_bytes; }
   };
 
@@ -36,18 +40,22 @@ class Quarantine {
   void add(Mark mark);
   void remove(CUdeviceptr address);
   std::vector<Mark> marks() const;
+  uint64_t latest_serial() const { return serial_.load(); }
 
-  /// Kernels also read object ids from arrays, so arrays are searched. This caches the result, which is the
-  /// id of a marked object or zero, until the array or the marks change.
-  std::optional<uint64_t> id_seen_in(CUdeviceptr array) const;
-  void note_id_seen_in(CUdeviceptr array, uint64_t id);
-  void forget_contents(CUdeviceptr array);
+  /// Kernels also find ids in arrays. A kernel that gets a marked id is refused, so memory that holds none
+  /// stays so until it is copied to, or another object is marked.
+  bool holds_no_id(CUdeviceptr address, size_t bytes) const;
+  void note_no_id(CUdeviceptr address, size_t bytes);
+  void forget_contents(CUdeviceptr address, size_t bytes);
 
  private:
+  void drop_overlaps(CUdeviceptr address, size_t bytes);
+
   std::atomic<bool> any_{false};
+  std::atomic<uint64_t> serial_{0};
   mutable std::mutex mutex_;
   std::vector<Mark> marks_;
-  std::map<CUdeviceptr, uint64_t> ids_seen_;
+  std::map<CUdeviceptr, CUdeviceptr> without_ids_;  // From start to end. None overlap.
 };
 
 }  // namespace vramguard

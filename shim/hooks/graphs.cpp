@@ -1,8 +1,10 @@
 #include "shim/hooks/spill_handlers.hpp"
+#include "shim/warp/reach.hpp"
 
 namespace vramguard::hooks {
 
 void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph graph) {
+  if (auto* reaches = warp::graph_reaches()) reaches->instantiated(core().driver, executable, graph);
   core().graph_admission.note_instantiated(call.caller, executable, graph);
   if (const auto& spill = core().spill)
     spill->with_recordings(
@@ -43,6 +45,10 @@ CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real
 
 CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real, CUgraphExec executable,
                              CUstream stream) {
+  const auto describe = [&] {
+    return warp::Work{.graph = executable, .graph_stream = call.name_of(stream), .caller = call.caller};
+  };
+  if (const auto answer = warp::screen(describe)) return *answer;
   if (const auto& spill = core().spill) spill->before_graph(executable, call.name_of(stream));
   const auto launch = [&] { return real(executable, stream); };
   return core().graph_admission.admit(call, executable, call.name_of(stream), GraphAdmission::Use::launch,
@@ -52,6 +58,7 @@ CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real
 CUresult DestroyGraph::handle(const HookCall& /*call*/, PFN_cuGraphExecDestroy_v10000 real,
                               CUgraphExec executable) {
   core().accounts.graphs.forget(executable);
+  if (auto* reaches = warp::graph_reaches()) reaches->forget(executable);
   if (const auto& spill = core().spill)
     spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(executable); });
   return real(executable);

@@ -9,6 +9,7 @@
 #include "shim/hooks/hook_list.hpp"
 #include "shim/hooks/unknown_functions.hpp"
 #include "shim/spill/arguments.hpp"
+#include "shim/warp/new_arrays.hpp"
 #include "shim/warp/screen.hpp"
 
 namespace vramguard::hooks {
@@ -233,7 +234,9 @@ struct DestroyGraph {
 struct Launch {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& call, Real real, Args... args) {
-    if (const auto answer = warp::screen([&] { return warp::Work{.kernel = kernel_call(args...)}; }))
+    warp::new_arrays.clear();
+    if (const auto answer =
+            warp::screen([&] { return warp::Work{.kernel = kernel_call(args...), .caller = call.caller}; }))
       return *answer;
     if (!config().settings.spill) return Retry::handle(call, real, args...);
     return launch_through_spill(call, kernel_call(args...), [&] { return real(args...); });

@@ -1,6 +1,7 @@
 // Linear memory. Null outputs and zero sizes go straight to the driver, so that its own answers to them are
 // kept.
 #include "shim/hooks/handlers.hpp"
+#include "shim/warp/allocators.hpp"
 
 namespace vramguard::hooks {
 namespace {
@@ -87,6 +88,7 @@ CUresult AllocateManaged::handle(const HookCall& call, PFN_cuMemAllocManaged_v60
 }
 
 CUresult Free::handle(const HookCall& /*call*/, PFN_cuMemFree_v3020 real, CUdeviceptr address) {
+  if (!warp::may_free(address)) return CUDA_SUCCESS;
   const CUresult status = core().ladder.free(address, nullptr, [&] { return real(address); });
   DestroyPool::collect_retired();
   return status;
@@ -94,6 +96,7 @@ CUresult Free::handle(const HookCall& /*call*/, PFN_cuMemFree_v3020 real, CUdevi
 
 CUresult Free::handle(const HookCall& call, PFN_cuMemFreeAsync_v11020 real, CUdeviceptr address,
                       CUstream stream) {
+  if (!warp::may_free(address)) return CUDA_SUCCESS;
   return core().ladder.free(address, call.name_of(stream), [&] { return real(address, stream); });
 }
 

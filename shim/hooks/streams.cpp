@@ -1,9 +1,16 @@
 #include "shim/hooks/handlers.hpp"
+#include "shim/warp/reach.hpp"
 
 namespace vramguard::hooks {
 
 CUresult BeginCapture::begin(CUstream stream, bool is_into_graph, Forward forward) {
-  const auto begin = [&] { return core().captures.begin(stream, forward); };
+  const auto begin = [&] {
+    const CUresult status = core().captures.begin(stream, forward);
+    if (const Quarantine& marked = core().accounts.quarantine;
+        marked.any() && !is_into_graph && status == CUDA_SUCCESS)
+      warp::graph_reaches()->capture_began(core().driver, stream, marked.latest_serial());
+    return status;
+  };
   spill::Spill* spill = core().spill.get();
   if (spill == nullptr) return begin();
   spill->before_capture(stream);

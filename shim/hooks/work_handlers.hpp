@@ -14,8 +14,11 @@ inline CUresult submit_through_spill(Forward forward) { return core().spill->sub
 /// Work whose addresses are not read.
 struct Submit {
   template <class Real, class... Args>
-  static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
-    if (const auto answer = warp::screen([] { return warp::Work{}; })) return *answer;
+  static CUresult handle(const HookCall& call, Real real, Args... args) {
+    const auto describe = [&] {
+      return warp::Work{.may_write_anywhere = !std::string_view(call.symbol).starts_with("cuStreamWait")};
+    };
+    if (const auto answer = warp::screen(describe)) return *answer;
     return config().settings.spill ? submit_through_spill([&] { return real(args...); }) : real(args...);
   }
 };
@@ -31,7 +34,8 @@ struct Transfer {
                         .from = if_of_type<CUdeviceptr>(from),
                         .to_host = if_of_type<void*>(to),
                         .from_host = if_of_type<const void*>(from),
-                        .bytes = count * ElementBytes};
+                        .bytes = count * ElementBytes,
+                        .caller = call.caller};
     };
     if (const auto answer = warp::screen(describe)) return *answer;
     if (!config().settings.spill) return real(to, from, count, rest...);

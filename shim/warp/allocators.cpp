@@ -2,6 +2,7 @@
 
 #include "shim/warp/guarded_call.hpp"
 #include "shim/warp/messages.hpp"
+#include "shim/warp/new_arrays.hpp"
 #include "shim/warp/objects.hpp"
 
 namespace vramguard::warp {
@@ -84,19 +85,31 @@ void run_allocator(Wrapper& wrapper, CallFrame& frame) {
   } else {
     allocate_for_warp(wrapper, frame);
   }
+  Core* own = core_if_made();
+  if (own == nullptr || frame.result == 0 || this_thread.inside_hook) return;
+  new_arrays.add(frame.result);
+  // Any id in it is a leftover, which nothing may read.
+  if (const auto array =
+          own->accounts.quarantine.any() ? own->accounts.table.find(frame.result) : std::nullopt)
+    own->accounts.quarantine.note_no_id(array->address, array->bytes);
   // The program's first array is the earliest sign that Warp uses the device, and the likeliest time for
   // room.
-  if (Core* own = core_if_made(); own != nullptr && frame.result != 0 && !this_thread.inside_hook)
-    wrapper.warp.cub.ensure(*own, Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context));
+  wrapper.warp.cub.ensure(*own, wrapper.warp,
+                          Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context));
+}
+
+bool may_free(CUdeviceptr address) {
+  if (inside_deallocator) return true;
+  if (being_destroyed != nullptr && std::erase(being_destroyed->lost_buffers, address) > 0) return false;
+  GuardedCall* call = GuardedCall::running();
+  return call == nullptr || call->may_free(address);
 }
 
 void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
   const auto address = static_cast<CUdeviceptr>(Arguments(wrapper.signature, frame)[Arg::address]);
-  if (!inside_deallocator) {
-    if (being_destroyed != nullptr && std::erase(being_destroyed->lost_buffers, address) > 0) return;
-    if (GuardedCall* call = calling_native(wrapper); call != nullptr && !call->may_free(address)) return;
-    if (config().settings.spill && core_if_made() != nullptr && core().ladder.free_for_graph(address)) return;
-  }
+  if (!may_free(address) || (!inside_deallocator && config().settings.spill && core_if_made() != nullptr &&
+                             core().ladder.free_for_graph(address)))
+    return;
   const Override inside(inside_deallocator, true);
   wrapper.forward(frame);
 }

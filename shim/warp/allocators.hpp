@@ -11,4 +11,8 @@ void run_deallocator(Wrapper& wrapper, CallFrame& frame);
 /// Ends an object, whose frees must skip the buffers that it has lost.
 void run_destructor(Wrapper& wrapper, CallFrame& frame);
 
+/// For every free at the driver, and earlier for those through Warp's own function, which puts them off
+/// during a capture. Returns false if the guard takes it upon itself.
+bool may_free(CUdeviceptr address);
+
 }  // namespace vramguard::warp

@@ -9,12 +9,10 @@
 namespace vramguard::warp {
 namespace {
 
-constexpr const char* kPartialMatrix = "The destination matrix is incomplete until the call succeeds.";
-
 // clang-format off
 constexpr auto kVersion118 = std::to_array<Function>({
-    {"wp_bsr_matrix_from_triplets_device", "i i i i i:count p p p p l b p:offsets p:indices p p p", needs::triplets, kPartialMatrix},
-    {"wp_bsr_transpose_device", "i i:columns i:count p p p p p:padded p p p", needs::transpose, kPartialMatrix},
+    {"wp_bsr_matrix_from_triplets_device", "i i i:rows i i:count p p p p l b:masked p:offsets p:indices p:new_offsets p p:new_columns", needs::triplets},
+    {"wp_bsr_transpose_device", "i i:columns i:count p p p p:new_offsets p:padded p:new_columns p p", needs::transpose},
     {"wp_bsr_compress_inplace_device", "i:rows i:block i:scalar i i:count b l b:compact p:offsets p:row_counts p:indices p:values b:with_values", needs::compress},
 
     {"wp_volume_from_tiles_device", "p:context p i:count p p p b p u p b:rebuildable u:leaves u u p", needs::tile_volume},

@@ -14,7 +14,6 @@ struct Function {
   std::string_view name;
   std::string_view signature;
   NeedsOf needs = nullptr;
-  const char* if_begun = nullptr;  ///< What the user should know if it failed after its first launch.
 };
 
 bool is_audited(std::string_view version);

@@ -28,6 +28,7 @@ _LETTERS: dict[object, str] = {
 }
 _ARRAY_STRUCT_BYTES = 56
 _FEWEST_REGISTERS = 6
+_LAUNCHES = ("wp_cuda_launch_", "wp_memcpy_")
 
 
 class BadArgumentError(ValueError, RuntimeError):
@@ -85,9 +86,18 @@ def install(name: str, errcheck: Callable[..., object]) -> bytes | None:
 def check_launches(checked: Any) -> bytes:
     """Launches and copies can meet what a failure left half built. Until then they need not pay for a check."""
     for name in _bindings:
-        if name.startswith(("wp_cuda_launch_", "wp_memcpy_")):
+        if name.startswith(_LAUNCHES):
             install(name, checked.errcheck)
     return b""
+
+
+def has_met(native: str, function: Any, result: object) -> bytes | None:
+    """Whether the thread's latest failure is this call's, and not one of a caller that has no errcheck.
+
+    Launches and copies are not wrapped, so nothing clears it before them. They succeed with a code of 0, or True.
+    """
+    succeeded = result is True or (result is not False and result == 0)
+    return None if function.__name__.startswith(_LAUNCHES) and (native or succeeded) else b""
 
 
 def _empty_pytorch(torch: Any, device: int) -> bool:

@@ -3,6 +3,7 @@
 #include "cuda/scopes.hpp"
 #include "shim/core/core.hpp"
 #include "shim/process/thread_state.hpp"
+#include "shim/warp/warp_library.hpp"
 
 namespace vramguard::warp {
 namespace {
@@ -24,7 +25,7 @@ bool has_room_for_code(Core& core, CUdevice device) {
 
 }  // namespace
 
-CubStart::State CubStart::start(Core& core, CUcontext context) {
+CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext context) {
   const InContext current(core.driver, context);
   context = core.driver.current_context();
   if (context == nullptr) return State::pending;
@@ -34,11 +35,15 @@ CubStart::State CubStart::start(Core& core, CUcontext context) {
   const bool can_ask = size_scan != nullptr || (sum != nullptr && !core.captures.any());
   if (state.load() == State::pending && can_ask) {
     const RelaxedCapture relaxed(core.driver);
+    // CUB takes an error that any earlier call left in the runtime for its own, and could keep that one.
+    warp.clear_last_error();
     const Override not_the_programs(this_thread.inside_hook, true);
     if (!has_room_for_code(core, device)) return State::no_room;
     size_t bytes = 0;
     if (size_scan == nullptr) sum(0, 0, 0, 16, 0);
-    state.store(size_scan == nullptr || size_scan(context, 1, &bytes) ? State::started : State::spoiled);
+    // Where that error could not be cleared, the first call has taken it. Only a kept one comes twice.
+    const auto works = [&] { return size_scan(context, 1, &bytes); };
+    state.store(size_scan == nullptr || works() || works() ? State::started : State::spoiled);
   }
   if (state.load() == State::started) started_in_.store(context);
   return state.load();

@@ -11,6 +11,8 @@ struct Core;
 
 namespace vramguard::warp {
 
+struct WarpLibrary;
+
 /// Gets CUB, inside one Warp, past its first call on each device while there is room.
 ///
 /// That call loads a kernel to learn what it was compiled for, and CUB keeps the answer for good, an error
@@ -25,16 +27,16 @@ class CubStart {
   void (*sum)(uint64_t input, uint64_t output, int count, int stride, int components) = nullptr;
 
   /// Starts it if that is still to do. A null context is the current one.
-  State ensure(Core& core, CUcontext context) {
+  State ensure(Core& core, const WarpLibrary& warp, CUcontext context) {
     if (context != nullptr && context == started_in_.load(std::memory_order_relaxed)) return State::started;
-    return start(core, context);
+    return start(core, warp, context);
   }
 
   /// A native has failed to load a kernel that it was not launching. That may have been the first call.
   void note_failed_lookup(CUdevice device);
 
  private:
-  State start(Core& core, CUcontext context);
+  State start(Core& core, const WarpLibrary& warp, CUcontext context);
   std::atomic<State>& state_of(CUdevice device) {
     return states_.at(static_cast<size_t>(device) % kMostDevices);
   }

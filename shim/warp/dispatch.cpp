@@ -7,6 +7,7 @@
 #include "shim/warp/guarded_call.hpp"
 #include "shim/warp/messages.hpp"
 #include "shim/warp/python.hpp"
+#include "shim/warp/reach.hpp"
 
 namespace vramguard::warp {
 namespace {
@@ -44,20 +45,6 @@ void run_read(const Wrapper& wrapper, CallFrame& frame) {
   wrapper.forward(frame);
 }
 
-/// What a graph's kernels reach cannot be seen at its launch.
-bool refuses_graph(const Wrapper& wrapper, CallFrame& frame) {
-  Core* own = core_if_made();
-  if (own == nullptr || !own->accounts.quarantine.any()) return false;
-  const auto marks = own->accounts.quarantine.marks();
-  const auto mark = std::ranges::find_if(marks, &Quarantine::Mark::stops_graphs);
-  if (mark == marks.end()) return false;
-  frame.result = 0;
-  set_failure({Failure::Cause::half_built_object, wrapper.name,
-               "The graph was refused, since it may use what a failure left behind. " + mark->message});
-  deliver_failure(wrapper);
-  return true;
-}
-
 void run_container(Wrapper& wrapper, CallFrame& frame) {
   if (!inside_container) clear_failure();
   wrapper.warp.absorb_stale_error();
@@ -65,12 +52,15 @@ void run_container(Wrapper& wrapper, CallFrame& frame) {
     const Override inside(inside_container, true);
     wrapper.forward(frame);
   }
+  if (last_failure() != nullptr) {
+    Failure failure = *last_failure();
+    failure.may_retry = false;  // The work before the native that failed has been queued.
+    set_failure(std::move(failure));
+  }
   deliver_failure(wrapper);
 }
 
-void run_graph(Wrapper& wrapper, CallFrame& frame) {
-  if (!inside_container) clear_failure();
-  if (refuses_graph(wrapper, frame)) return;
+void admit_graph(Wrapper& wrapper, CallFrame& frame) {
   if (!config().settings.memory_check || this_thread.native != nullptr || !is_driver_known()) {
     wrapper.forward(frame);
     return;
@@ -85,9 +75,15 @@ void run_graph(Wrapper& wrapper, CallFrame& frame) {
   // Warp forgets an executable whose upload failed, and a graph that allocates can have only one at a time.
   if (call.instantiated != nullptr) {
     core().accounts.graphs.forget(call.instantiated);
+    graph_reaches()->forget(call.instantiated);
     core().driver.cuGraphExecDestroy(call.instantiated);
   }
   set_failure(report_failure(core(), wrapper.name, *call.shortfall, nullptr));
+}
+
+void run_graph(Wrapper& wrapper, CallFrame& frame) {
+  if (!inside_container) clear_failure();
+  admit_graph(wrapper, frame);
   deliver_failure(wrapper);
 }
 

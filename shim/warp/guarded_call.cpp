@@ -5,6 +5,7 @@
 #include "common/format.hpp"
 #include "cuda/scopes.hpp"
 #include "shim/warp/messages.hpp"
+#include "shim/warp/new_arrays.hpp"
 #include "shim/warp/objects.hpp"
 #include "shim/warp/rehearsal.hpp"
 
@@ -20,8 +21,13 @@ constexpr const char* kHalfBuilt =
     "The object is half built, and using it raises until it has been built again or deleted.";
 constexpr const char* kHalfRewritten =
     "Its input is half rewritten, and using that raises until it has been cleared or deleted. For a sparse "
-    "matrix, "
-    "call bsr_set_zero and fill it again.";
+    "matrix, call bsr_set_zero and fill it again.";
+constexpr const char* kHalfBuiltMatrix =
+    "The destination matrix is half built, and using it raises until it has been set anew, cleared with "
+    "bsr_set_zero, or deleted.";
+constexpr const char* kKeepsSize =
+    "The object keeps the size that it once failed to grow to, however little this call asks of it. To go on "
+    "with less, delete it and make a new one.";
 
 }  // namespace
 
@@ -46,7 +52,10 @@ GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
 }
 
 void GuardedCall::run() {
-  if (cub_can_run() && reserved_.hold(frame_, object_)) {
+  reserved_.plan(frame_, object_);
+  destination_was_resized_ = std::ranges::any_of(
+      reserved_.needs().destination.resized, [](CUdeviceptr array) { return new_arrays.contains(array); });
+  if (cub_can_run() && reserved_.hold()) {
     const Override running(this_thread.native, this);
     if (reserved_.needs().is_empty) screens_work.store(true);
     rehearse();
@@ -58,12 +67,12 @@ void GuardedCall::run() {
   reserved_.finish(succeeded);
   if (wrapper_.destructor != nullptr && entered_) remember_object();
   if (!succeeded) return report();
-  if (has_launched && object_id_ != 0) lift_mark();
+  if (has_built && !reserved_.needs().has_no_points) lift_mark();
   if (borrowed > 0) announce_loan(wrapper_, *this);
 }
 
 bool GuardedCall::cub_can_run() {
-  const CubStart::State state = wrapper_.warp.cub.ensure(core_, object_.context);
+  const CubStart::State state = wrapper_.warp.cub.ensure(core_, wrapper_.warp, object_.context);
   if (state == CubStart::State::spoiled) stop(Failure::Cause::half_built_object, kSpoiled);
   if (state == CubStart::State::no_room) {
     const InContext current(core_.driver, object_.context);
@@ -83,7 +92,7 @@ void GuardedCall::check_volume_of_no_points() {
          .warp = &wrapper_.warp.library,
          .message = "The volume was made from no points, and holds no grid until it is rebuilt.",
          .was_captured = true,
-         .stops_graphs = false});
+         .is_merely_empty = true});
     screens_work.store(true);
     failure_awaits_python = wrapper_.raises_in_python;
   }
@@ -138,6 +147,8 @@ bool GuardedCall::may_free(CUdeviceptr address) {
 }
 
 bool GuardedCall::repairs(const Quarantine::Mark& mark) const {
+  const Destination& destination = reserved_.needs().destination;
+  if (!mark.is_object()) return destination.is_built_anew && mark.is_reached_by(destination.address);
   const auto failed = [&](const Wrapper* native) {
     return native != nullptr && std::ranges::count(mark.failed_natives, native->name) > 0;
   };
@@ -210,50 +221,73 @@ void GuardedCall::remember_object() {
 // A captured build has not run yet, so it only makes up for a failure that did not run either.
 void GuardedCall::lift_mark() {
   for (const Quarantine::Mark& mark : core_.accounts.quarantine.marks()) {
-    if (repairs(mark) && (has_launched_outside_capture || mark.was_captured))
+    if (repairs(mark) && (has_built_outside_capture || mark.was_captured))
       core_.accounts.quarantine.remove(mark.address);
   }
 }
 
+bool GuardedCall::failed_before_writing() const {
+  return wrapper_.warp.is_audited && reserved_.needs().writes_last && shortfall &&
+         shortfall->driver_call == nullptr;
+}
+
+const char* GuardedCall::mark_object() {
+  for (const Taken& kept : taken)
+    core_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
+  const bool has_new_buffers =
+      std::ranges::any_of(taken, [](const Taken& kept) { return !kept.requester.is_cache; });
+  if (failed_before_writing() || (work_queued == 0 && !has_new_buffers && old_buffers_freed_.empty()))
+    return nullptr;
+  Quarantine::Mark mark{.address = object_id_, .failed_natives = {wrapper_.name}};
+  if (inner_native != nullptr) mark.failed_natives.push_back(inner_native->name);
+  return add_mark(std::move(mark), kHalfBuilt);
+}
+
+const char* GuardedCall::mark_matrix() {
+  if (!destination_was_resized_ && (work_queued == 0 || failed_before_writing())) return nullptr;
+  Destination destination = reserved_.needs().destination;
+  if (destination.address == 0 && wrapper_.works_in_place) {
+    // Its first array stands for all of them: nothing can read a sparse matrix without its offsets.
+    const std::vector<uint64_t> pointers = wrapper_.signature.pointers_in(frame_);
+    destination = {pointers.empty() ? 0 : pointers.front(), SIZE_MAX};
+  }
+  const auto array = core_.accounts.table.find(destination.address);
+  if (!array || array->site->library != &wrapper_.warp.library)
+    return "What it writes may be half written, and must be made again.";
+  return add_mark({.address = array->address,
+                   .array_bytes = array->bytes,
+                   .bytes_in_use = std::min(destination.bytes, array->bytes)},
+                  wrapper_.works_in_place ? kHalfRewritten : kHalfBuiltMatrix);
+}
+
+const char* GuardedCall::add_mark(Quarantine::Mark mark, const char* damage) {
+  mark.warp = &wrapper_.warp.library;
+  mark.message = formatted("{} failed earlier. {}", wrapper_.name, damage);
+  mark.was_captured = core_.captures.any();
+  core_.accounts.quarantine.add(std::move(mark));
+  screens_work.store(true);
+  return damage;
+}
+
 // Returns what the user should know of the state that the call left, or null.
 const char* GuardedCall::mark_damage() {
-  Quarantine::Mark mark{.address = object_id_,
-                        .warp = &wrapper_.warp.library,
-                        .failed_natives = {wrapper_.name},
-                        .was_captured = core_.captures.any()};
-  const char* damage = kHalfBuilt;
-  if (object_id_ != 0) {
-    for (const Taken& kept : taken)
-      core_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
-    const bool has_new_buffers =
-        std::ranges::any_of(taken, [](const Taken& kept) { return !kept.requester.is_cache; });
-    const bool failed_before_writing = wrapper_.warp.is_audited && reserved_.needs().writes_last &&
-                                       shortfall && shortfall->driver_call == nullptr;
-    if (failed_before_writing || (work_queued == 0 && !has_new_buffers && old_buffers_freed_.empty()))
-      return nullptr;
-    if (inner_native != nullptr) mark.failed_natives.push_back(inner_native->name);
-  } else if (wrapper_.works_in_place && work_queued > 0) {
-    // Its first array stands for all of them: nothing can read a sparse matrix without its offsets.
-    damage = kHalfRewritten;
-    const std::vector<uint64_t> pointers = wrapper_.signature.pointers_in(frame_);
-    const auto array = pointers.empty() ? std::nullopt : core_.accounts.table.find(pointers.front());
-    if (!array || array->site->library != mark.warp)
-      return "Its input is half rewritten, and must be made again.";
-    mark.address = array->address;
-    mark.array_bytes = array->bytes;
-  } else {
-    return work_queued > 0 ? wrapper_.function.if_begun : nullptr;
-  }
-  mark.message = formatted("{} failed earlier. {}", wrapper_.name, damage);
-  core_.accounts.quarantine.add(std::move(mark));
-  return damage;
+  if (object_id_ == 0) return wrapper_.wants_spare ? mark_matrix() : nullptr;
+  const bool met_damage = objection_ && objection_->cause == Failure::Cause::half_built_object;
+  const char* damage = entered_ && !(met_damage && work_queued == 0) ? mark_object() : nullptr;
+  return lacks_earlier_buffer ? kKeepsSize : damage;
+}
+
+// Work that is queued will run. A native that nobody has read may, for one, have added to its output.
+bool GuardedCall::can_run_again() const {
+  return work_queued == 0 ||
+         (!wrapper_.works_in_place && (object_id_ != 0 || wrapper_.function.needs != nullptr ||
+                                       wrapper_.name.find("_create_") != std::string::npos));
 }
 
 void GuardedCall::report() {
   frame_.result = 0;  // Failure, for every native that returns anything.
   core_.stats.count(!entered_ ? Stat::refusals : left_ ? Stat::escapes : Stat::nulls);
-  const bool met_damage = objection_ && objection_->cause == Failure::Cause::half_built_object;
-  const char* aftermath = entered_ && !(met_damage && work_queued == 0) ? mark_damage() : nullptr;
+  const char* aftermath = mark_damage();
   if (objection_) return set_failure(std::move(*objection_));
   if (!shortfall)
     return set_failure(report_impossible_request(wrapper_.name, impossible_bytes,
@@ -263,7 +297,7 @@ void GuardedCall::report() {
   if (wrapper_.warp.is_audited)
     shortfall->bytes = std::max(shortfall->bytes, std::accumulate(planned.begin(), planned.end(), size_t{0}));
   Failure failure = report_failure(core_, wrapper_.name, *shortfall, aftermath);
-  failure.may_retry = failure.may_retry && !(wrapper_.works_in_place && work_queued > 0);
+  failure.may_retry = failure.may_retry && can_run_again();
   set_failure(std::move(failure));
 }
 

@@ -36,18 +36,25 @@ class GuardedCall : public NativeScope {
   /// Before the native copies to `target` on the host. It may leave the native.
   void before_read(const void* target, size_t bytes);
 
-  /// For a free through Warp's own function. Returns false if the guard takes it upon itself.
+  /// For a free that the native makes. Returns false if the guard takes it upon itself.
   bool may_free(CUdeviceptr address);
 
   /// Whether this call, if it succeeds, undoes the damage that the mark stands for.
   bool repairs(const Quarantine::Mark& mark) const;
 
+  /// Whether a copy to `target` is a build's upload of its descriptor. A build from nothing launches no
+  /// kernel.
+  bool is_rebuilt_by_upload(CUdeviceptr target) const {
+    return target != 0 && target == object_id_ && builds_anew(wrapper_.name);
+  }
+
   uint64_t object_id() const { return object_id_; }
   const WarpLibrary& warp() const { return wrapper_.warp; }
 
   const Wrapper* inner_native = nullptr;  ///< The latest that it has called on the same kind of object.
-  bool has_launched = false;              ///< These two are known only while work is screened.
-  bool has_launched_outside_capture = false;
+  bool has_built = false;                 ///< These two are known only while work is screened.
+  bool has_built_outside_capture = false;
+  bool lacks_earlier_buffer = false;  ///< There was no room for one that an earlier failure left empty.
   Staging staging;
 
   bool is_about_same_kind(const Wrapper& other) const { return other.destructor == wrapper_.destructor; }
@@ -62,7 +69,12 @@ class GuardedCall : public NativeScope {
   void free_survivors();
   void remember_object();
   void lift_mark();
+  bool failed_before_writing() const;
+  const char* mark_object();
+  const char* mark_matrix();
+  const char* add_mark(Quarantine::Mark mark, const char* damage);
   const char* mark_damage();
+  bool can_run_again() const;
   void report();
 
   Core& core_;
@@ -75,6 +87,7 @@ class GuardedCall : public NativeScope {
   ReserveFirst reserved_;
   std::vector<CUdeviceptr> old_buffers_freed_;
   std::optional<Failure> objection_;
+  bool destination_was_resized_ = false;
   bool entered_ = false;
   bool left_ = false;
   std::jmp_buf exit_;

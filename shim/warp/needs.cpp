@@ -59,6 +59,14 @@ Needs new_volume(const Arguments& arguments, bool of_voxels) {
   return volume_keys(positive(arguments[Arg::count]), of_voxels);
 }
 
+Destination compact_matrix(const Arguments& arguments, Arg rows) {
+  const CUdeviceptr offsets = positive(arguments[Arg::new_offsets]);
+  return {.address = offsets,
+          .bytes = 4 * (positive(arguments[rows]) + 1),
+          .is_built_anew = arguments[Arg::masked] == 0,
+          .resized = {offsets, positive(arguments[Arg::new_columns])}};
+}
+
 /// The length of the Warp array behind a `points` argument; zero without one.
 int64_t point_count(const Arguments& arguments) {
   constexpr size_t kShapeOffset = 16;  // After the data and gradient pointers.
@@ -83,15 +91,26 @@ namespace needs {
 Needs triplets(const Arguments& arguments, const Object& /*object*/) {
   const size_t n = positive(arguments[Arg::count]);
   if (n == 0) return {};
-  if (arguments[Arg::offsets] != 0 && arguments[Arg::indices] != 0) return {{16 * n}};
-  return {{16 * n, 4 * n, 4 * n}};
+  Needs needs{.buffers = {16 * n}, .writes_last = true, .destination = compact_matrix(arguments, Arg::rows)};
+  if (arguments[Arg::offsets] != 0 && arguments[Arg::indices] != 0) {
+    needs.spare = scan_scratch(n);  // It sums up these two once it has written the topology.
+  } else {
+    add(needs, {4 * n, 4 * n});
+  }
+  return needs;
 }
 
 Needs transpose(const Arguments& arguments, const Object& /*object*/) {
   const size_t n = positive(arguments[Arg::count]);
   if (n == 0 || n > INT_MAX / 2) return {};  // Warp doubles it as an int.
-  if (arguments[Arg::padded] == 0) return {{16 * n}};
-  return {{16 * n, 4 * n, 4 * (positive(arguments[Arg::columns]) + 1)}};
+  Needs needs{
+      .buffers = {16 * n}, .writes_last = true, .destination = compact_matrix(arguments, Arg::columns)};
+  if (arguments[Arg::padded] == 0) return needs;
+  const size_t rows = positive(arguments[Arg::columns]);
+  add(needs, {4 * n, 4 * (rows + 1)});
+  needs.destination = {positive(arguments[Arg::padded]), 4 * rows,
+                       true};  // Its row counts. Its offsets stay.
+  return needs;
 }
 
 Needs compress(const Arguments& arguments, const Object& /*object*/) {
@@ -110,7 +129,8 @@ Needs compress(const Arguments& arguments, const Object& /*object*/) {
           .miniature = {.bytes = 512 + capacity * block_bytes,
                         .kernels = kernels,
                         .values = {{Arg::rows, 1}, {Arg::count, capacity}, {Arg::row_counts, 0}},
-                        .pointers = {{Arg::offsets, 0}, {Arg::indices, 256}, {Arg::values, 512}}}};
+                        .pointers = {{Arg::offsets, 0}, {Arg::indices, 256}, {Arg::values, 512}}},
+          .destination = {positive(arguments[Arg::offsets]), 4 * (rows + 1)}};
 }
 
 Needs tile_volume(const Arguments& arguments, const Object& /*object*/) {

@@ -33,6 +33,15 @@ struct Miniature {
   std::vector<std::pair<Arg, size_t>> pointers;  ///< Offsets into the scratch. A null pointer stays null.
 };
 
+/// The sparse matrix that a native writes.
+struct Destination {
+  CUdeviceptr address = 0;  ///< Of an array that nothing can read the matrix without.
+  size_t bytes = 0;
+  bool is_built_anew = false;
+  std::array<CUdeviceptr, 2>
+      resized{};  ///< Arrays that Python replaces before the call if they are too small.
+};
+
 struct Needs {
   /// Exact sizes that the native surely holds all at once. A sum that cannot be had refuses the call, so
   /// nothing that is a guess belongs here.
@@ -56,6 +65,8 @@ struct Needs {
 
   /// For a native that cannot simply be called again after it has begun.
   Miniature miniature;
+
+  Destination destination;
 };
 
 using NeedsOf = Needs (*)(const Arguments&, const Object&);

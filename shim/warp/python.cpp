@@ -163,7 +163,8 @@ Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexc
     const auto failure = last_failure() != nullptr ? std::optional(*last_failure()) : std::nullopt;
     if (core().accounts.quarantine.any() && ask(api, globals, "check_launches", "O", arguments[1]))
       launches_are_checked.store(true);
-    if (!failure) return as_usual();
+    if (!failure || !ask(api, globals, "has_met", "sOO", failure->native.c_str(), arguments[1], arguments[0]))
+      return as_usual();
     if (has_emptied_caches(api, globals, *failure))
       return api.PyObject_Call(arguments[1], arguments[2], nullptr);
     raise_failure(api, globals, *failure);

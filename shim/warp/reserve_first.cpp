@@ -7,12 +7,16 @@
 
 namespace vramguard::warp {
 
-bool ReserveFirst::hold(const CallFrame& frame, const Object& object) {
-  const NeedsOf needs_of = wrapper_.function.needs;
-  if (needs_of == nullptr && !wrapper_.works_in_place) return true;
-  needs_ = needs_of != nullptr ? needs_of(Arguments(wrapper_.signature, frame), object)
-                               : Needs{.spare = guess_spare(frame)};
+void ReserveFirst::plan(const CallFrame& frame, const Object& object) {
   context_ = object.context;
+  if (const NeedsOf needs_of = wrapper_.function.needs) {
+    needs_ = needs_of(Arguments(wrapper_.signature, frame), object);
+  } else if (wrapper_.wants_spare) {
+    needs_.spare = guess_spare(frame);
+  }
+}
+
+bool ReserveFirst::hold() {
   if (context_ == nullptr || wrapper_.warp.stream_of == nullptr ||
       (needs_.buffers.empty() && needs_.spare == 0 && needs_.growth == 0))
     return true;
@@ -33,7 +37,7 @@ bool ReserveFirst::hold(const CallFrame& frame, const Object& object) {
   // No loan makes room for kernels, and it is better to refuse the call than to have one fail to load.
   if (kernels_may_find_no_room())
     native_.why_not_lend = "its kernels have yet to be loaded, and the device has no room for them";
-  if (!wrapper_.warp.is_audited || needs_of == nullptr) {
+  if (!wrapper_.warp.is_audited || wrapper_.function.needs == nullptr) {
     hold_guessed();
   } else if (!hold_audited()) {
     return false;

@@ -12,9 +12,11 @@ class ReserveFirst {
   ReserveFirst(Core& core, Wrapper& wrapper, NativeScope& native)
       : core_(core), wrapper_(wrapper), native_(native) {}
 
-  /// Returns false, with the native's shortfall set, if the call is refused. `object.context` is where it
-  /// runs.
-  bool hold(const CallFrame& frame, const Object& object);
+  /// Works out the needs. `object.context` is where the call runs.
+  void plan(const CallFrame& frame, const Object& object);
+
+  /// Returns false, with the native's shortfall set, if the call is refused.
+  bool hold();
 
   /// Memory for a rehearsal, if one is called for. The caller frees it.
   CUdeviceptr miniature() const { return miniature_; }

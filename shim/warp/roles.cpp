@@ -36,6 +36,8 @@ bool builds_anew(std::string_view name) { return contains(name, "build_") || con
 
 bool works_in_place(std::string_view name) { return contains(name, "inplace") || contains(name, "in_place"); }
 
+bool writes_matrix(std::string_view name) { return name.starts_with("wp_bsr_"); }
+
 void* destructor_for(std::string_view name, FindSymbol find) {
   for (size_t end = name.rfind('_'); end != std::string_view::npos && end > 2;
        end = name.rfind('_', end - 1)) {

@@ -31,6 +31,9 @@ bool builds_anew(std::string_view name);
 /// Whether the native rewrites its input, so that a call which failed partway cannot be made again.
 bool works_in_place(std::string_view name);
 
+/// Whether the native writes a sparse matrix, and so may ask for scratch with that half written.
+bool writes_matrix(std::string_view name);
+
 using FindSymbol = FunctionRef<void*(const std::string& name)>;
 
 /// The function that ends the kind of object that `name` is about: `wp_hash_grid_destroy_device` for

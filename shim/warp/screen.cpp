@@ -2,9 +2,8 @@
 
 #include <cstring>
 
-#include "common/poll.hpp"
-#include "cuda/scopes.hpp"
 #include "shim/warp/guarded_call.hpp"
+#include "shim/warp/id_search.hpp"
 #include "shim/warp/python.hpp"
 
 namespace vramguard::warp {
@@ -12,55 +11,46 @@ namespace {
 
 using Mark = Quarantine::Mark;
 
-/// A million ids. Larger arrays are not searched.
-constexpr size_t kLargestArrayOfIds = 8 * kMiB;
-constexpr std::chrono::seconds kTimeout{10};
-
-/// Each word of a kernel's arguments, any of which may be an address or an id.
-std::vector<uint64_t> words_of(const Driver& driver, const Work& work) {
-  std::vector<uint64_t> words;
-  if (work.kernel) {
-    spill::Arguments(driver).for_each_word(
-        *work.kernel, [&](uint32_t /*offset*/, uint64_t word) { words.push_back(word); });
-  }
-  return words;
+std::vector<Pointer> pointers_of(const Driver& driver, const Work& work) {
+  std::vector<Pointer> pointers{{work.from, 0}};
+  spill::Arguments arguments(driver);
+  if (work.kernel) add_pointers(arguments, *work.kernel, pointers);
+  return pointers;
 }
 
-/// The id of a marked object that the array holds, or zero. Nothing if it cannot be read now.
-std::optional<uint64_t> search_array(Core& core, const Allocation& array, CUstream stream,
-                                     const std::vector<Mark>& marks) {
-  const Driver& driver = core.driver;
-  const RelaxedCapture relaxed(driver);
-  std::vector<uint64_t> words(array.bytes / sizeof(uint64_t));
-  const auto read = [&] { return driver.cuMemcpyDtoH(words.data(), array.address, array.bytes); };
-  CUresult status = CUDA_ERROR_NOT_READY;
-  poll_until(kTimeout, [&] {
-    const bool could_look = core.captures.while_none([&] {
-      if (driver.cuStreamQuery(stream) == CUDA_SUCCESS &&
-          driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS)
-        status = core.submit(read);
-    });
-    return !could_look || status != CUDA_ERROR_NOT_READY ||
-           driver.cuStreamQuery(stream) > CUDA_ERROR_NOT_READY;
-  });
-  if (status != CUDA_SUCCESS) return std::nullopt;
+std::optional<std::string> objection_to_pointers(std::span<const Pointer> pointers,
+                                                 std::span<const Mark> marks) {
   for (const Mark& mark : marks) {
-    if (mark.is_object() && std::ranges::count(words, mark.address) > 0) return mark.address;
+    if (std::ranges::any_of(pointers, [&](const Pointer& one) { return mark.is_reached_by(one.address); }))
+      return mark.message;
   }
-  return 0;
+  return std::nullopt;
 }
 
-/// Newton, for one, hands its kernels an array of mesh ids.
-uint64_t marked_id_behind(Core& core, uint64_t pointer, CUstream stream, const std::vector<Mark>& marks) {
-  const auto array = core.accounts.table.find(pointer);
-  if (!array || array->bytes > kLargestArrayOfIds || array->bytes % sizeof(uint64_t) != 0 ||
-      std::ranges::none_of(
-          marks, [&](const Mark& mark) { return mark.is_object() && mark.warp == array->site->library; }))
-    return 0;
-  if (const auto seen = core.accounts.quarantine.id_seen_in(array->address)) return *seen;
-  const auto id = search_array(core, *array, stream, marks);
-  if (id) core.accounts.quarantine.note_id_seen_in(array->address, *id);
-  return id.value_or(0);
+std::optional<std::string> objection_to_graph(Core& core, const Work& work, std::vector<Mark> marks) {
+  const auto reach = graph_reaches()->of(work.graph);
+  if (reach == nullptr) return std::nullopt;  // It is older than Warp.
+  std::erase_if(marks, [&](const Mark& mark) {
+    return mark.is_merely_empty || (!mark.is_object() && mark.serial <= reach->screened_to);
+  });
+  if (reach->is_opaque && !marks.empty())
+    return "Not all of its kernels can be seen, so it may use what a failure left behind. " +
+           marks.front().message;
+  if (auto why = objection_to_pointers(reach->pointers, marks)) return why;
+  return search_for_ids(core, reach->pointers, work.graph_stream, marks);
+}
+
+/// Keeps the books of a copy or a fill that may go ahead.
+void note_transfer(Core& core, const Work& work, std::span<const Mark> marks) {
+  // A fill repeats four bytes at most, which makes no id.
+  if (work.may_write_anywhere) core.accounts.quarantine.forget_contents(0, SIZE_MAX);
+  if (work.to != 0 && (work.from != 0 || work.from_host != nullptr))
+    core.accounts.quarantine.forget_contents(work.to, work.bytes);
+  for (const Mark& mark : marks) {
+    if (!mark.is_object() && work.to == mark.address && work.bytes >= mark.bytes_in_use &&
+        (mark.was_captured || !core.captures.any()))
+      core.accounts.quarantine.remove(mark.address);  // It is filled anew.
+  }
 }
 
 /// A native may give a half-built object a new descriptor, but do no other work on it unless it repairs it.
@@ -72,30 +62,23 @@ bool harms_own_object(const GuardedCall& call, const Work& work, const Mark& mar
 std::optional<std::string> objection_to(Core& core, const Work& work, const GuardedCall* call) {
   std::vector<Mark> marks = core.accounts.quarantine.marks();
   if (call != nullptr) std::erase_if(marks, [&](const Mark& mark) { return call->repairs(mark); });
-  std::vector<uint64_t> words = words_of(core.driver, work);
-  for (size_t i = 0, arguments = call == nullptr ? words.size() : 0; i < arguments; ++i)
-    words.push_back(marked_id_behind(core, words[i], work.kernel->stream, marks));
-  words.push_back(work.from);
+  if (work.graph != nullptr) return objection_to_graph(core, work, std::move(marks));
   for (const Mark& mark : marks) {
-    if ((call != nullptr && harms_own_object(*call, work, mark)) ||
-        std::ranges::any_of(words, [&](uint64_t word) { return mark.is_reached_by(word); }))
-      return mark.message;
+    if (call != nullptr && harms_own_object(*call, work, mark)) return mark.message;
   }
-  if (const auto array = core.accounts.table.find(work.to))
-    core.accounts.quarantine.forget_contents(array->address);
-  for (const Mark& mark : marks) {
-    if (!mark.is_object() && work.to == mark.address)
-      core.accounts.quarantine.remove(mark.address);  // It is filled anew.
-  }
-  return std::nullopt;
+  const std::vector<Pointer> pointers = pointers_of(core.driver, work);
+  if (auto why = objection_to_pointers(pointers, marks)) return why;
+  if (!work.kernel) note_transfer(core, work, marks);
+  if (!work.kernel || call != nullptr) return std::nullopt;
+  return search_for_ids(core, pointers, work.kernel->stream, marks);
 }
 
 /// If there is no room for one, the native runs dry from here.
 [[gnu::noinline]] void back_dry_ranges(Core& core, const Work& work, GuardedCall& call) {
-  std::vector<uint64_t> words = words_of(core.driver, work);
-  words.insert(words.end(), {work.from, work.to != call.object_id() ? work.to : 0});
-  for (const uint64_t word : words) {
-    for (const DryRanges::Range& range : core.dry_ranges.unbacked_ranges_at(word)) {
+  std::vector<Pointer> pointers = pointers_of(core.driver, work);
+  pointers.push_back({work.to != call.object_id() ? work.to : 0});
+  for (const Pointer& pointer : pointers) {
+    for (const DryRanges::Range& range : core.dry_ranges.unbacked_ranges_at(pointer.address)) {
       if (call.is_dry) return;
       CUdeviceptr address = range.address;
       const Request request{.bytes = range.bytes,
@@ -105,6 +88,7 @@ std::optional<std::string> objection_to(Core& core, const Work& work, const Guar
       if (!range.can_be_backed() || core.ladder.allocate(request, &address, [&](size_t& /*taken*/) {
             return core.dry_ranges.back(range);
           }) != CUDA_SUCCESS) {
+        call.lacks_earlier_buffer = range.owner != 0;
         call.stop(Failure::Cause::half_built_object, "It needs a buffer that an earlier failure left empty.");
       }
       call.note_freed(range.address);  // It was Warp's before this call.
@@ -129,11 +113,11 @@ std::optional<CUresult> screen_natives_work(Core& core, const Work& work, Guarde
     return CUDA_SUCCESS;
   }
   ++call.work_queued;
-  if (work.kernel) {
-    call.has_launched = true;
-    CUstream stream = work.kernel->stream;
-    if (!core.captures.any() || stream == nullptr || !core.driver.is_capturing(stream))
-      call.has_launched_outside_capture = true;
+  if (work.kernel || call.is_rebuilt_by_upload(work.to)) {
+    call.has_built = true;
+    CUstream stream = work.kernel ? work.kernel->stream : nullptr;
+    if (!core.captures.any() || (work.kernel && (stream == nullptr || !core.driver.is_capturing(stream))))
+      call.has_built_outside_capture = true;
   }
   return std::nullopt;
 }
@@ -145,12 +129,16 @@ std::optional<CUresult> screen_closely(const Work& work) {
   if (GuardedCall* call = GuardedCall::running()) return screen_natives_work(own, work, *call);
   const auto why = own.accounts.quarantine.any() ? objection_to(own, work, nullptr) : std::nullopt;
   if (!why) return std::nullopt;
-  set_failure({Failure::Cause::half_built_object, "",
-               (work.kernel ? "A kernel" : "A copy") + (" was refused. " + *why)});
+  const char* what = work.kernel ? "A kernel" : work.graph != nullptr ? "The graph" : "A copy";
+  set_failure({Failure::Cause::half_built_object, "", what + (" was refused. " + *why)});
   failure_awaits_python = python::checks_launches();
-  if (!failure_awaits_python) config().log.write(LogLevel::error, last_failure()->message);
+  const std::vector<Mark> marks = own.accounts.quarantine.marks();
+  const Library& caller = library_of(reinterpret_cast<const void*>(work.caller.address));
+  // Any library but Warp knows only the driver's code, which says nothing.
+  if (!failure_awaits_python || std::ranges::count(marks, &caller, &Mark::warp) == 0)
+    config().log.write(LogLevel::error, last_failure()->message);
   // Like a failed allocation, this leaves an error in Warp's runtime.
-  for (const Mark& mark : own.accounts.quarantine.marks()) this_thread.note_out_of_memory(*mark.warp);
+  for (const Mark& mark : marks) this_thread.note_out_of_memory(*mark.warp);
   return CUDA_ERROR_INVALID_VALUE;
 }
 

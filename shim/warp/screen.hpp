@@ -11,14 +11,18 @@
 
 namespace vramguard::warp {
 
-/// What is known of a kernel, a copy or a fill. Work of any other shape leaves it empty.
+/// What is known of a kernel, a graph, a copy or a fill. Work of any other shape leaves it empty.
 struct Work {
   std::optional<spill::KernelCall> kernel = {};
+  CUgraphExec graph = nullptr;
+  CUstream graph_stream = nullptr;
   CUdeviceptr to = 0;
   CUdeviceptr from = 0;
   void* to_host = nullptr;
   const void* from_host = nullptr;
   size_t bytes = 0;
+  bool may_write_anywhere = false;
+  Caller caller = {};
 };
 
 /// Drops the work of a native that runs dry, refuses work that would reach something half built, and gives

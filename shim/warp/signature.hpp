@@ -17,7 +17,7 @@ namespace vramguard::warp {
 #define VRAMGUARD_ARGUMENTS(F)                                                                              \
   F(context) F(address) F(tag) F(count) F(rows) F(columns) F(offsets) F(indices) F(padded) F(compact) \
   F(builder) F(groups) F(winding) F(rebuildable) F(voxels) F(leaves) F(size) F(copy) F(points) \
-  F(block) F(scalar) F(values) F(row_counts) F(with_values) F(stream)
+  F(block) F(scalar) F(values) F(row_counts) F(with_values) F(stream) F(masked) F(new_offsets) F(new_columns)
 // clang-format on
 
 enum class Arg : uint8_t {

@@ -81,8 +81,14 @@ void WarpLibrary::do_without(std::string_view function, std::string_view why) {
 }
 
 bool WarpLibrary::absorb_stale_error() const {
-  if (this_thread.told_out_of_memory.front() == nullptr || !this_thread.forget_out_of_memory(library))
+  if (this_thread.told_out_of_memory.front() == nullptr || !this_thread.forget_out_of_memory(library) ||
+      !clear_last_error())
     return false;
+  core().stats.count(Stat::absorbed);
+  return true;
+}
+
+bool WarpLibrary::clear_last_error() const {
   if (check_context_ == nullptr || prints_errors_ == nullptr || print_errors_ == nullptr) return false;
   {
     const std::scoped_lock lock(silence->mutex);
@@ -95,7 +101,6 @@ bool WarpLibrary::absorb_stale_error() const {
     const Override absorbing(this_thread.absorbing, true);
     check_context_(nullptr);
   }
-  core().stats.count(Stat::absorbed);
   const std::scoped_lock lock(silence->mutex);
   if (--silence->threads == 0) print_errors_(silence->printed);
   return true;

@@ -25,6 +25,9 @@ struct WarpLibrary {
   /// would break its next CUB call. Unless this Warp was refused memory, it does nothing and returns false.
   bool absorb_stale_error() const;
 
+  /// The same for an error of any origin. Returns false if this Warp has no way to.
+  bool clear_last_error() const;
+
   /// For a function that the guard relies on, but cannot see or no longer understands. Stops using it, and
   /// warns once of what is lost. `why` goes after the function's name.
   void do_without(std::string_view function, std::string_view why);

@@ -11,6 +11,7 @@ Wrapper::Wrapper(WarpLibrary& warp, std::string_view name, void* target)
       target(target),
       role(role_of(name)),
       works_in_place(warp::works_in_place(name)),
+      wants_spare(works_in_place || writes_matrix(name)),
       signature_is_sure(warp.is_audited),
       destructor(
           role == Role::native

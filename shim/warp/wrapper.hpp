@@ -32,6 +32,7 @@ struct Wrapper {
   void* const target;
   const Role role;
   const bool works_in_place;
+  const bool wants_spare;  ///< Even without an entry in the table.
   bool signature_is_sure;  ///< Declared, or of an audited version. Otherwise it is only the newest known.
   std::atomic<bool> raises_in_python{false};  ///< ctypes checks each call with our `errcheck`.
   size_t stack_bytes = 512;                   ///< Until it is declared. The largest known use is 176.

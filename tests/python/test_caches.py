@@ -59,3 +59,14 @@ def test_otherwise_the_arrays_exception_names_the_holders(why):
     assert (kind, needed, cache_stays) == ("NativeMemoryError", 256 * MIB, True)
     assert message.startswith("Failed to allocate 268435456 bytes on device 'cuda:0': the array needs 256 MiB; ")
     assert "This process holds 1 GiB: " in message
+
+
+def count_beside_a_full_cache():
+    warp = Bench()
+    calls = warp.array([0])
+    fill_pytorchs_cache()
+    return [type(shim.error_of(warp.core.wp_future_count_device, calls.address)).__name__, calls.list()]
+
+
+def test_a_native_that_nobody_has_read_is_not_run_twice():
+    assert call(count_beside_a_full_cache, **HOW).value == ["NativeMemoryError", [1]]

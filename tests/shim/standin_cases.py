@@ -44,20 +44,38 @@ class Bench(Runtime):
 
 class Triplets(Case):
     native, reserves = "wp_bsr_matrix_from_triplets_device", True
+    sums = None
 
     def __init__(self, warp):
         self.warp = warp
         self.pairs = [(key % 10, key % 70) for key in shuffled()]
         self.rows, self.columns = (warp.array(part) for part in zip(*self.pairs, strict=True))
-        self.offsets, self.result = warp.empty(11), warp.empty(COUNT)
+        self.offsets, self.result = warp.array(range(11)), warp.array([0] * COUNT)
+        warp.core.wp_cuda_launch_kernel(0, None, None, 0)  # Or they would pass for arrays that were just resized.
 
     def call(self):
-        self.warp.triplets(self.rows, self.columns, self.offsets, self.result)
+        self.warp.triplets(self.rows, self.columns, self.offsets, self.result, self.sums)
 
     def is_right(self):
         offsets, columns = self.offsets.list(), self.result.list()
         found = [(row, column) for row in range(10) for column in columns[offsets[row] : offsets[row + 1]]]
         return found == sorted(set(self.pairs))
+
+    def is_intact(self):
+        return (self.offsets.list(), self.result.list()) == (list(range(11)), [0] * COUNT)
+
+
+class SummedTriplets(Triplets):
+    """Its last scratch comes after it has written the matrix."""
+
+    spares = 3
+
+    def __init__(self, warp):
+        self.sums = warp.empty(COUNT)
+        super().__init__(warp)
+
+    def is_right(self):
+        return super().is_right() and self.sums.list() == list(range(1, COUNT + 1))
 
 
 class Compress(Case):
@@ -245,7 +263,7 @@ class HashGridGrowth(Bvh):
 
 
 _ALL = (
-    *(Triplets, Compress, Sort, Scan, Sum, Fill, FutureNative),
+    *(Triplets, SummedTriplets, Compress, Sort, Scan, Sum, Fill, FutureNative),
     *(Bvh, Cubql, Sah, BvhRebuild, CubqlRebuild, Mesh, SahMesh, MeshSetPoints, HashGridGrowth),
 )
 CASES = {case.__name__: case for case in _ALL}

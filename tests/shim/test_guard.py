@@ -233,6 +233,16 @@ def test_where_cub_cannot_be_started_early_its_failure_is_never_silent():
     assert "if the first sort or scan finds no room for its code, all later natives raise" in done.stderr
 
 
+def sort_after_an_error_before_the_first_array():
+    warp = Bench()
+    warp.core.standin_allocate_behind_the_guard(ctypes.c_size_t(1 << 40))
+    return warp.sorts()
+
+
+def test_a_stale_error_is_not_taken_for_cubs_own():
+    assert call(sort_after_an_error_before_the_first_array, sim=SIM).value
+
+
 def compress_on_a_full_device_twice():
     warp = Bench()
     seen = []

@@ -159,8 +159,9 @@ def sweep(bench, case):
     declared = {name: getattr(case, name) for name in ("native", "reserves", "spares", "stands")}
     table = os.environ.get("VRAMGUARD_WARP_TABLE", "on")
     audited = table == "on" and bench.is_audited
-    if table == "off":  # All that is left of reserving is a spare for what works in place.
-        declared |= {"reserves": False, "spares": case.spares * ("inplace" in case.native)}
+    if table == "off":  # All that is left of reserving is a spare for the sparse natives, of a guessed size.
+        served = sum(one.get("layers") == ["spares"] for one in trials[1 : count + 1])
+        declared |= {"reserves": False, "spares": max(served, case.spares) * case.native.startswith("wp_bsr_")}
     return {"trials": trials, "unused": shim.stat("unused_reserved"), "declared": declared | {"audited": audited}}
 
 

@@ -45,6 +45,21 @@ def sign_at(mesh: wp.uint64, probes: wp.array(dtype=wp.vec3), signs: wp.array(dt
     signs[wp.tid()] = int(wp.mesh_query_point_sign_winding_number(mesh, probes[wp.tid()], 10.0).sign)
 
 
+@wp.kernel
+def first_index(mesh: wp.uint64, sums: wp.array(dtype=int)):
+    sums[0] = wp.mesh_get_index(mesh, 0)
+
+
+@wp.kernel
+def first_index_by_array(meshes: wp.array(dtype=wp.uint64), sums: wp.array(dtype=int)):
+    sums[0] = wp.mesh_get_index(meshes[0], 0)
+
+
+def query(mesh, sums):
+    """By its id, or by an array that holds that. It allocates nothing."""
+    wp.launch(first_index_by_array if isinstance(mesh, wp.array) else first_index, 1, [mesh, sums])
+
+
 def ask(kernel, identity, *more, probes=PROBES):
     answers = wp.zeros(len(probes), dtype=int)
     wp.launch(kernel, len(probes), [identity, wp.array(probes, dtype=wp.vec3), answers, *more])

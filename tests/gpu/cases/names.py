@@ -9,7 +9,8 @@ OLDEST, UNAUDITED = "1.18.0", "1.17.0"  # Newton 1.8 stands beside the first.
 VERSIONS = (MAIN,) if "TEST_WARP_VERSION" in os.environ else AUDITED
 
 NAMES = """
-    Triplets TripletsWithoutValues Transpose PaddedTranspose Compress CompressLargeBlocks CompressTopology
+    Triplets GrowingTriplets Product GrowingProduct TripletsWithoutValues Transpose PaddedTranspose
+    Compress CompressLargeBlocks CompressTopology
     SortInt SortUint SortInt64 SortUint64 SortFloat SortDouble SegmentedSortInt SegmentedSortFloat
     ScanInt ScanInt64 ScanFloat ScanDouble SumFloat SumDouble InnerFloat InnerDouble Encode Fill StridedFill
     Voxels IndexTiles FloatTiles RebuildableVoxels RebuildableIndexTiles RebuildableFloatTiles Copy

@@ -29,8 +29,18 @@ def equal(matrix, expected):
     return all(np.array_equal(getattr(found, part), getattr(expected, part)) for part in ("indptr", "indices", "data"))
 
 
+def with_room(rows, columns, capacity):
+    """A matrix with a 1 at the start of each row, and arrays that need not grow. No native is called for it."""
+    matrix = wps.bsr_zeros(rows, columns, float)
+    matrix.offsets.assign(np.arange(rows + 1, dtype=np.int32))
+    matrix.columns, matrix.values = wp.zeros(capacity, dtype=int), wp.ones(capacity, dtype=float)
+    matrix.notify_nnz_changed(nnz=rows)
+    return matrix
+
+
 class Triplets(Case):
     native, reserves, capturable = "wp_bsr_matrix_from_triplets_device", True, True
+    spares = 2  # Its encode and its scan.
     lowest = 1  # Small whole numbers, so that sums are exact in any order.
 
     def __init__(self, bench, count=60_000):
@@ -39,7 +49,8 @@ class Triplets(Case):
         self.values = random.integers(self.lowest, 4, size=count).astype(np.float32)
         self.expected = scipy.sparse.coo_array((self.values, (rows, columns)), shape=(ROWS, COLUMNS)).tocsr()
         self.triplets = [wp.array(part) for part in (rows, columns, self.values)]
-        self.result = wps.bsr_zeros(ROWS, COLUMNS, float)
+        self.result = with_room(ROWS, COLUMNS, count)
+        self.before = to_scipy(self.result)
 
     def call(self):
         wps.bsr_set_from_triplets(self.result, *self.triplets)
@@ -47,8 +58,49 @@ class Triplets(Case):
     def is_right(self):
         return equal(self.result, self.expected)
 
+    def is_intact(self):
+        return equal(self.result, self.before)
+
+
+class GrowingTriplets(Triplets):
+    """Python replaces the destination's columns and values before the native is called."""
+
+    stands, capturable = False, False
+
+    def __init__(self, bench):
+        super().__init__(bench)
+        self.result = with_room(ROWS, COLUMNS, ROWS)
+
+
+class Product(Triplets):
+    """z = x y + z, which a second call gets wrong if the first has left z half written."""
+
+    capturable, capacity = False, 60_000
+
+    def __init__(self, bench):
+        super().__init__(bench, 12_000)
+        self.x, self.y = wps.bsr_from_triplets(ROWS, COLUMNS, *self.triplets), wps.bsr_identity(COLUMNS, float)
+        self.expected = (self.expected + self.before).tocsr().sorted_indices()
+        self.result = with_room(ROWS, COLUMNS, self.capacity)
+
+    def call(self):
+        wps.bsr_mm(self.x, self.y, self.result, beta=1.0)
+
+    def is_intact(self):
+        try:
+            return super().is_intact()
+        except RuntimeError:
+            self.result = with_room(ROWS, COLUMNS, self.capacity)  # The old z is lost, and says so.
+            raise
+
+
+class GrowingProduct(Product):
+    stands, capacity = False, ROWS
+
 
 class TripletsWithoutValues(Triplets):
+    spares = 0
+
     def call(self):
         wps.bsr_set_from_triplets(self.result, *self.triplets[:2])
         self.result.values.fill_(1.0)
@@ -58,14 +110,14 @@ class TripletsWithoutValues(Triplets):
 
 
 class Transpose(Triplets):
-    native, topology = "wp_bsr_transpose_device", "compact"
+    native, spares, topology = "wp_bsr_transpose_device", 0, "compact"
 
     def __init__(self, bench, count=60_000):
         super().__init__(bench, count)
         super().call()
         self.source, self.expected = self.result, self.expected.T.tocsr()
-        capacity = int(np.diff(self.expected.indptr).max()) if self.topology == "padded" else None
-        self.result = wps.bsr_zeros(COLUMNS, ROWS, float, row_capacity=capacity)
+        self.result = with_room(COLUMNS, ROWS, count)
+        self.before = to_scipy(self.result)
         del self.triplets
 
     def call(self):
@@ -74,6 +126,13 @@ class Transpose(Triplets):
 
 class PaddedTranspose(Transpose):
     topology = "padded"
+
+    def __init__(self, bench, count=60_000):
+        super().__init__(bench, count)
+        self.result = wps.bsr_zeros(COLUMNS, ROWS, float, row_capacity=int(np.diff(self.expected.indptr).max()))
+
+    def is_intact(self):
+        return not self.result.row_counts.numpy().any()
 
 
 class Compress(Triplets):
@@ -92,9 +151,6 @@ class Compress(Triplets):
     def call(self):
         wps.bsr_compress(self.result, inplace=self.in_place)
 
-    def is_intact(self):
-        return equal(self.result, self.before)
-
 
 class CompressLargeBlocks(Compress):
     block = (4, 4)
@@ -104,4 +160,7 @@ class CompressTopology(Compress):
     in_place = False
 
 
-CASES = (Triplets, TripletsWithoutValues, Transpose, PaddedTranspose, Compress, CompressLargeBlocks, CompressTopology)
+CASES = (
+    *(Triplets, GrowingTriplets, Product, GrowingProduct, TripletsWithoutValues, Transpose, PaddedTranspose),
+    *(Compress, CompressLargeBlocks, CompressTopology),
+)

@@ -90,13 +90,13 @@ EXPORT void wp_array_sum_float_device(const float* input, float* output, int cou
 
 EXPORT void wp_bsr_matrix_from_triplets_device(int, int, int row_count, int, int count, const int*,
                                                const int* rows, const int* columns, const void*, uint64_t,
-                                               bool, int*, int*, int* offsets, const int*,
+                                               bool, int* sums, int*, int* offsets, const int*,
                                                int* sorted_columns) {
   const auto n = static_cast<size_t>(count);
   auto* keys = allocate<int64_t>(2 * n);
   int* unique = allocate<int>(1);
-  int* first_order = allocate<int>(n);
-  int* second_order = allocate<int>(n);
+  int* first_order = sums != nullptr ? sums : allocate<int>(n);
+  int* second_order = sums != nullptr ? sums : allocate<int>(n);
   launch([=] {
     for (size_t i = 0; i < n; ++i) keys[i] = int64_t{rows[i]} << 32 | columns[i];
     *unique = first_order[n - 1] = second_order[n - 1] = count;
@@ -110,9 +110,13 @@ EXPORT void wp_bsr_matrix_from_triplets_device(int, int, int row_count, int, int
     }
     for (int i = 0; i < *unique; ++i) sorted_columns[i] = static_cast<int>(keys[i] & INT32_MAX);
   });
-  for (void* scratch : std::initializer_list<void*>{second_order, first_order, unique, keys}) {
-    wp_free_device(nullptr, scratch);
+  if (sums != nullptr) {
+    with_unchecked_scratch(700, [=] { std::iota(sums, sums + n, 1); });
+  } else {
+    for (int* order : {second_order, first_order}) wp_free_device(nullptr, order);
   }
+  wp_free_device(nullptr, unique);
+  wp_free_device(nullptr, keys);
 }
 
 /// Drops the entries whose column is negative. Its scratch comes after it has begun to rewrite the matrix.
@@ -156,6 +160,12 @@ EXPORT void wp_future_reverse_gpu(int* values, int count) {
   int* scratch = reinterpret_cast<int*>(cached.memory);
   if (count > 0)
     launch([=] { std::reverse_copy(values, values + count, scratch), std::copy_n(scratch, count, values); });
+}
+
+/// Running it twice is wrong, and its name does not say so.
+EXPORT void wp_future_count_device(int* calls) {
+  launch([=] { ++*calls; });
+  wp_free_device(nullptr, allocate<char>(size_t{64} << 20));
 }
 
 struct Wide {

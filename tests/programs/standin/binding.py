@@ -2,7 +2,7 @@
 
 import array
 import ctypes
-from ctypes import c_bool, c_char_p, c_double, c_float, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 from tests.support.paths import BUILD
 
@@ -42,6 +42,7 @@ BINDINGS = {
     "wp_memtile_device": (None, [P, P, P, c_size_t, c_size_t]),
     "wp_future_device": (c_double, [c_double] + [N] * 9 + [c_float]),
     "wp_future_reverse_gpu": (None, [P, N]),
+    "wp_future_count_device": (None, [P]),
     "wp_future_ends_device": (Pair, [Wide]),
     "wp_bvh_create_device": (c_uint64, [P, P, P, N, N, P, N]),
     "wp_bvh_rebuild_device": (None, [c_uint64]),
@@ -55,6 +56,8 @@ BINDINGS = {
     "wp_hash_grid_reserve_device": (None, [c_uint64, N, N, c_bool]),
     "wp_hash_grid_update_device": (None, [c_uint64, N, c_double, P, P]),
     "wp_hash_grid_destroy_device": (None, [c_uint64, N]),
+    "wp_volume_index_from_tiles_device": (c_uint64, [P, P, N, P, P, P, c_bool, c_bool, c_uint, c_uint, c_uint, P]),
+    "wp_volume_index_rebuild_from_tiles_device": (None, [c_uint64, P, N, P, P, P, c_bool, P]),
     "wp_cuda_graph_create_exec": (c_bool, [P, P, P, P]),
     "wp_cuda_graph_launch": (c_bool, [P, P]),
     "wp_apic_launch": (c_bool, [P, N]),
@@ -86,9 +89,9 @@ class Runtime:
     def sort(self, keys, values):
         self.core.wp_radix_sort_pairs_int_device(keys.address, values.address, keys.count, 0, 32, 4)
 
-    def triplets(self, rows, columns, offsets, sorted_columns):
+    def triplets(self, rows, columns, offsets, sorted_columns, sums=None):
         shape = (1, 4, offsets.count - 1, 0, rows.count)
-        inputs = (None, rows.address, columns.address, None, 0, False, None, None)
+        inputs = (None, rows.address, columns.address, None, 0, False, *2 * [sums and sums.address])
         self.core.wp_bsr_matrix_from_triplets_device(*shape, *inputs, offsets.address, None, sorted_columns.address)
 
     def order(self, identity, count, ids=None):

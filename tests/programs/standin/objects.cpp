@@ -20,7 +20,7 @@ struct Array {
   int* data;
   void* gradient;
   std::array<int, 4> shape;
-  std::array<int, 5> rest;
+  std::array<int, 5> rest;  // Four strides, and the number of dimensions.
 };
 static_assert(sizeof(Array) == 56);
 
@@ -120,10 +120,16 @@ void build_tree(Object& tree) {
   build_lbvh(tree);
 }
 
+/// With STANDIN_FREES_DIRECTLY, an object's buffers go the way that Warp 1.20's scratch does.
+void free_kept(void* buffer) {
+  if (buffer != nullptr && std::getenv("STANDIN_FREES_DIRECTLY") != nullptr) return free_scratch(buffer);
+  wp_free_device(nullptr, buffer);
+}
+
 void destroy(uint64_t id) {
   const Object object = descriptor(id);
-  wp_free_device(nullptr, object.order);
-  for (void* buffer : object.others) wp_free_device(nullptr, buffer);
+  free_kept(object.order);
+  for (void* buffer : object.others) free_kept(buffer);
   wp_free_device(nullptr, reinterpret_cast<void*>(id));
   const std::scoped_lock lock(descriptors_mutex);
   descriptors.erase(id);
@@ -134,8 +140,12 @@ void destroy(uint64_t id) {
 EXPORT const int* standin_order(uint64_t id) { return descriptor(id).order; }
 
 /// A user's kernel that queries an object. It gets the id itself, or an array that holds it.
-EXPORT size_t wp_cuda_launch_kernel(uint64_t id, const uint64_t* ids, int* answer, int count) {
-  return launch([=] { std::copy_n(descriptor(ids != nullptr ? *ids : id).order, count, answer); });
+EXPORT size_t wp_cuda_launch_kernel(uint64_t id, uint64_t* ids, int* answer, int count) {
+  const Array array{reinterpret_cast<int*>(ids), nullptr, {1}, {sizeof id, 0, 0, 0, 1}};
+  return launch([=] {
+    const auto* held = reinterpret_cast<const uint64_t*>(array.data);
+    std::copy_n(descriptor(held != nullptr ? *held : id).order, count, answer);
+  });
 }
 
 EXPORT uint64_t wp_bvh_create_device(void*, const int* keys, void*, int count, int builder, void*, int) {
@@ -147,8 +157,8 @@ EXPORT uint64_t wp_bvh_create_device(void*, const int* keys, void*, int count, i
 EXPORT void wp_bvh_rebuild_device(uint64_t id) {
   Object tree = descriptor(id);
   if (tree.builder != kCubql) return build_lbvh(tree);
-  wp_free_device(nullptr, tree.others[0]);
-  wp_free_device(nullptr, tree.order);
+  free_kept(tree.others[0]);
+  free_kept(tree.order);
   build_cubql(tree);
   commit(reinterpret_cast<void*>(id), tree);
 }
@@ -210,10 +220,28 @@ EXPORT void wp_hash_grid_update_device(uint64_t id, int type, double, const Arra
   const int count = points->shape[0];
   wp_hash_grid_reserve_device(id, type, count, false);
   const Object grid = descriptor(id);
-  fill_and_sort(points->data, static_cast<int*>(grid.others[0]), grid.order, count);
+  if (count > 0) fill_and_sort(points->data, static_cast<int*>(grid.others[0]), grid.order, count);
   wp_memset_device(nullptr, grid.others[1], 0, 4, nullptr);
+  wp_memcpy_h2d(nullptr, reinterpret_cast<void*>(id), &grid, sizeof grid);
 }
 
+/// With no points it only sets the status, if it has one.
+EXPORT void wp_volume_index_rebuild_from_tiles_device(uint64_t id, const int* points, int count, void*, void*,
+                                                      void*, bool, int* status) {
+  Object volume = descriptor(id);
+  volume.keys = points;
+  if (count > 0) build_lbvh(volume);
+  if (count == 0 && status != nullptr) launch([=] { *status = 1; });
+}
+
+EXPORT uint64_t wp_volume_index_from_tiles_device(void*, const int* points, int count, void*, void*, void*,
+                                                  bool, bool, uint32_t leaves, uint32_t, uint32_t, void*) {
+  const Object volume{points, static_cast<int>(leaves), 0, allocate<int>(leaves)};
+  if (count > 0) build_lbvh(volume);
+  return commit(allocate<Object>(1), volume);
+}
+
+EXPORT void wp_volume_destroy_device(uint64_t id) { destroy(id); }
 EXPORT void wp_bvh_destroy_device(uint64_t id) { destroy(id); }
 EXPORT void wp_mesh_destroy_device(uint64_t id) { destroy(id); }
 EXPORT void wp_hash_grid_destroy_device(uint64_t id, int) { destroy(id); }
