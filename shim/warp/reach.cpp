@@ -64,6 +64,10 @@ struct PointerWalk {
       CUDA_KERNEL_NODE_PARAMS kernel{};
       if (driver.cuGraphKernelNodeGetParams(node, &kernel) != CUDA_SUCCESS) return false;
       auto* function = kernel.func != nullptr ? kernel.func : reinterpret_cast<CUfunction>(kernel.kern);
+      size_t unused = 0;
+      if (node == kernels.front() &&
+          driver.cuFuncGetParamInfo(function, 0, &unused, &unused) == CUDA_ERROR_NOT_SUPPORTED)
+        return false;  // The driver is too old to show arguments.
       add_pointers(arguments, {function, 0, nullptr, kernel.kernelParams, kernel.extra}, pointers);
     }
     for (CUgraphNode node : copies) {

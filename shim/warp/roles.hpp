@@ -34,6 +34,9 @@ bool works_in_place(std::string_view name);
 /// Whether the native writes a sparse matrix, and so may ask for scratch with that half written.
 bool writes_matrix(std::string_view name);
 
+/// Whether the native only reads a property of a volume, which may be on the host. It never sorts or scans.
+bool describes_a_volume(std::string_view name);
+
 using FindSymbol = FunctionRef<void*(const std::string& name)>;
 
 /// The function that ends the kind of object that `name` is about: `wp_hash_grid_destroy_device` for

@@ -158,7 +158,8 @@ def sort_after_an_error_before_the_first_array():
     import warp as wp
 
     bench, _ = load()
-    assert shim.error_of(lambda: wp.empty(1 << 46, dtype=wp.uint8, device="cpu", pinned=True))
+    error = shim.error_of(lambda: wp.empty((1 << 25, 1 << 25), dtype=wp.uint8, device="cpu", pinned=True))
+    assert "Failed to allocate" in str(error)
     return bool(bench.sorts())
 
 
