@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "cli/command.hpp"
+#include "cli/output_kinds.hpp"
 #include "cli/own_files.hpp"
 #include "common/settings.hpp"
 #include "common/text.hpp"
@@ -35,13 +36,16 @@ Result<fs::path> locate_library(const fs::path& built, const fs::path& installed
                "', which has a colon or a semicolon in it"};
 }
 
-/// A line that is appended to a record would be lost with it, or damage it.
+/// A line that is appended to a record, a script or data would damage it.
 std::optional<Error> check_log_file(const Settings& settings) {
   const auto report = expand_report_path(settings.report, static_cast<uint64_t>(getpid()), settings.rank);
   if (is_same_path(settings.log_file, *report))
     return Error{"--log-file and --report both name '" + printable(settings.log_file) + "'"};
-  if (!record::is_record(settings.log_file)) return std::nullopt;
-  return Error{"--log-file would write into the record '" + printable(settings.log_file) + "'"};
+  if (record::is_record(settings.log_file))
+    return Error{"--log-file would write into the record '" + printable(settings.log_file) + "'"};
+  if (may_be_log(settings.log_file)) return std::nullopt;
+  return Error{"--log-file would write into '" + printable(settings.log_file) +
+               "', which is not a log; name a new file, or one that ends in .log"};
 }
 
 }  // namespace
@@ -75,12 +79,6 @@ Result<std::string> simulated_driver(const std::string& devices) {
   if (!driver) return driver.error();
   say("using the simulated driver (" + devices + "), not a GPU");
   return driver->string();
-}
-
-std::string as_report_pattern(const std::string& folder) {
-  std::string pattern;
-  for (const char letter : folder) pattern.append(letter == '%' ? 2 : 1, letter);
-  return pattern;
 }
 
 std::optional<Error> check_writable(const std::string& flag, const std::string& path) {
@@ -135,11 +133,12 @@ std::optional<Error> Launch::apply_settings() const {
   if (auto error = check_log_file(loaded.settings)) return error;
   // The program may change its folder before it has anything to say.
   if (const std::string log_file = variable("VRAMGUARD_LOG_FILE"); !log_file.empty() && log_file[0] != '/')
-    setenv("VRAMGUARD_LOG_FILE", (as_report_pattern(fs::current_path()) + "/" + log_file).c_str(), 1);
+    setenv("VRAMGUARD_LOG_FILE", (as_report_pattern(fs::current_path().string()) + "/" + log_file).c_str(),
+           1);
   const std::string& report = loaded.settings.report;
   if (report.empty() || !values_.contains("VRAMGUARD_REPORT")) return std::nullopt;
   if (!report.starts_with('/'))
-    setenv("VRAMGUARD_REPORT", (as_report_pattern(fs::current_path()) + "/" + report).c_str(), 1);
+    setenv("VRAMGUARD_REPORT", (as_report_pattern(fs::current_path().string()) + "/" + report).c_str(), 1);
   return check_writable("--report",
                         *expand_report_path(report, static_cast<uint64_t>(getpid()), loaded.settings.rank));
 }

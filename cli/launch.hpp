@@ -10,9 +10,6 @@
 
 namespace vramguard::cli {
 
-/// A folder's path as `VRAMGUARD_REPORT` and `VRAMGUARD_LOG_FILE` take it.
-std::string as_report_pattern(const std::string& folder);
-
 /// Says so before a long run, if its result could not be written. Changes nothing.
 std::optional<Error> check_writable(const std::string& flag, const std::string& path);
 

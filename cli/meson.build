@@ -5,7 +5,8 @@ cli_sources = files(
   'doctor/python.cpp', 'doctor/warp.cpp',
   'free.cpp', 'plan.cpp', 'probe.cpp', 'report.cpp', 'report/records.cpp', 'run.cpp', 'sweep.cpp', 'top.cpp',
   'top/processes.cpp',
-  'sweep/children.cpp', 'sweep/deaths.cpp', 'sweep/expected.cpp', 'sweep/expected_text.cpp', 'sweep/failing_runs.cpp',
+  'sweep/children.cpp', 'sweep/deaths.cpp', 'sweep/expected.cpp', 'sweep/expected_line.cpp',
+  'sweep/expected_text.cpp', 'sweep/failing_runs.cpp',
   'sweep/grade.cpp', 'sweep/line.cpp', 'sweep/result_files.cpp', 'sweep/retries.cpp', 'sweep/site_order.cpp',
   'sweep/sweeper.cpp', 'sweep/trial.cpp',
 )

@@ -15,4 +15,7 @@ extern const OutputKind kMetricsOutput;
 std::optional<Error> check_replaceable(std::string_view flag, const std::string& path,
                                        const OutputKind& kind);
 
+/// Whether lines may be appended there: nothing is there yet, or a log of ours, or text under a log's name.
+bool may_be_log(const std::string& path);
+
 }  // namespace vramguard::cli

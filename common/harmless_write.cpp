@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +10,8 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
+
+#include "common/hash.hpp"
 
 namespace vramguard {
 namespace {
@@ -55,20 +58,18 @@ bool wait_for_room(int descriptor) {
   return has_room;
 }
 
-struct FileId {
-  bool operator==(const FileId&) const = default;
+using FileId = uint64_t;
 
-  dev_t device = 0;
-  ino_t inode = 0;
-};
-
-/// Zeroed if the descriptor is closed.
+/// Zero if the descriptor is closed.
 FileId file_behind(int descriptor) {
   struct stat status{};
-  return fstat(descriptor, &status) == 0 ? FileId{status.st_dev, status.st_ino} : FileId{};
+  return fstat(descriptor, &status) == 0 ? mix(mix(1, status.st_dev), status.st_ino) : 0;
 }
 
-constinit FileId first_standard_error;
+constinit std::atomic<FileId> redirected_standard_error{0};
+constinit pid_t owner_of_memory =
+    0;  // A child of `vfork` redirects its own descriptors in its parent's memory.
+constinit FileId first_standard_error = 0;
 constinit std::atomic<bool> knows_first_standard_error{false};
 
 // The one thing that is done at load: later, nothing tells an inherited file from one that the program
@@ -77,11 +78,14 @@ constinit std::atomic<bool> knows_first_standard_error{false};
   const int programs_errno = errno;
   first_standard_error = file_behind(STDERR_FILENO);
   knows_first_standard_error.store(true);
+  owner_of_memory = getpid();
+  pthread_atfork(nullptr, nullptr, [] { owner_of_memory = getpid(); });
   errno = programs_errno;
 }
 
-/// `dup2` leaves the file open under another number too, which a file that merely got number 2 is not.
-bool is_redirected_on_purpose(const FileId& file) {
+/// For a redirect that the shim did not see. It may have left the file open under another number too, which a
+/// file that merely got number 2 is not.
+bool is_redirected_on_purpose(FileId file) {
   constexpr int kDescriptorsSearched = 1024;
   struct stat status{};
   if (fstat(STDERR_FILENO, &status) != 0 || (fcntl(STDERR_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
@@ -118,7 +122,12 @@ int write_harmlessly(int descriptor, std::string_view bytes) {
 bool has_standard_error() {
   if (!knows_first_standard_error.load()) return true;  // The program has not begun yet.
   const FileId file = file_behind(STDERR_FILENO);
-  return file == first_standard_error || is_redirected_on_purpose(file);
+  return file == first_standard_error || file == redirected_standard_error.load() ||
+         is_redirected_on_purpose(file);
+}
+
+void note_redirected_standard_error() {
+  if (getpid() == owner_of_memory) redirected_standard_error.store(file_behind(STDERR_FILENO));
 }
 
 }  // namespace vramguard

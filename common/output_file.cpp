@@ -59,7 +59,8 @@ OutputFile::OutputFile(std::string path, OutputKind kind)
     file_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     start_draft();
-    if (exists && file_ >= 0) fchmod(file_, old.st_mode & 0777);
+    const mode_t kept = kind_.is_private && !kind_.stays_shared ? 0700 : 0777;
+    if (exists && file_ >= 0) fchmod(file_, old.st_mode & kept);
   }
   cause_ = file_ < 0 ? errno : 0;
 }

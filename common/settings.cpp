@@ -201,6 +201,12 @@ Result<std::string> expand_report_path(std::string_view pattern, uint64_t pid, u
   return path;
 }
 
+std::string as_report_pattern(std::string_view path) {
+  std::string pattern;
+  for (const char letter : path) pattern.append(letter == '%' ? 2 : 1, letter);
+  return pattern;
+}
+
 std::span<const Setting> all_settings() { return kSettings; }
 
 LoadedSettings load_settings(const char* const* environment) {

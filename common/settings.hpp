@@ -31,6 +31,9 @@ Result<bool> parse_switch(std::string_view text);
 /// Fills in `%p`, `%r` and `%%`.
 Result<std::string> expand_report_path(std::string_view pattern, uint64_t pid, uint64_t rank);
 
+/// The pattern that expands to `path`.
+std::string as_report_pattern(std::string_view path);
+
 /// How much the guard takes from its table of Warp's natives.
 enum class WarpTable : uint8_t {
   on,

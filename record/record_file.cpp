@@ -1,6 +1,7 @@
 #include "record/record_file.hpp"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -10,9 +11,13 @@
 #include <cstddef>
 #include <cstring>
 #include <optional>
+#include <vector>
 
 #include "common/descriptor.hpp"
+#include "common/function_ref.hpp"
 #include "common/output_file.hpp"
+#include "common/settings.hpp"
+#include "common/text.hpp"
 #include "record/record_reader.hpp"
 
 namespace vramguard::record {
@@ -29,6 +34,7 @@ int take(int file) {
   struct stat status{};
   if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : EEXIST;
   if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EBUSY;
+  if (fstat(file, &status) == 0 && status.st_nlink == 0) return EBUSY;  // Its last holder has removed it.
   return lseek(file, 0, SEEK_END) == 0 || starts_as_record(file) ? 0 : EEXIST;
 }
 
@@ -75,6 +81,55 @@ std::optional<Error> check_kind(const std::string& path) {
   return std::nullopt;
 }
 
+/// Whether process `pid` could have written `path` under a `--report` pattern, or beside that name.
+bool is_name_for(std::string_view path, std::string_view pattern, uint32_t pid) {
+  const auto skip = [&](std::string_view text) {
+    const bool is_there = path.starts_with(text);
+    if (is_there) path.remove_prefix(text.size());
+    return is_there;
+  };
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    const bool is_code = pattern[i] == '%' && ++i < pattern.size();
+    const std::string_view digits = path.substr(0, path.find_first_not_of("0123456789"));
+    const bool is_pid = is_code && pattern[i] == 'p';
+    if (!skip(is_pid ? std::to_string(pid) : is_code && pattern[i] == 'r' ? digits : pattern.substr(i, 1)))
+      return false;
+  }
+  return path.empty() ||
+         (skip("." + std::to_string(pid)) && (path.empty() || (skip(".") && parse_count(path))));
+}
+
+/// Visits, locked, each record that was written under a `--report` pattern and that nobody is writing.
+void for_each_idle_record(std::string_view pattern,
+                          FunctionRef<void(const std::string& path, int file, const FileStart&)> visit) {
+  std::string wildcards;
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    const bool is_number = pattern[i] == '%' && pattern.substr(++i, 1) != "%";
+    if (!is_number && std::string_view("*?[\\").find(pattern[i]) != std::string_view::npos) wildcards += '\\';
+    wildcards += is_number ? "[0-9]*" : pattern.substr(i, 1);
+  }
+  glob_t found{};
+  glob((wildcards + "*").c_str(), GLOB_NOSORT, nullptr, &found);
+  const std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  for (const std::string& path : paths) {
+    if (!is_record(path)) continue;
+    const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+    auto start = read_start(file.get());
+    if (!start || !is_name_for(path, pattern, start->header.pid) || take(file.get()) != 0) continue;
+    start = read_start(file.get());  // It may have been replaced before we had the lock.
+    if (start) visit(path, file.get(), *start);
+  }
+}
+
+/// The records that other processes of an earlier run wrote beside `path`. The caller holds that one's lock.
+void remove_records_beside(const std::string& path, uint64_t run_id) {
+  for_each_idle_record(as_report_pattern(path), [&](const std::string& other, int, const FileStart& start) {
+    if (other == path || start.run.id != run_id) return;
+    if (const auto old = read(other); old && old->process.is_snapshot == 0) unlink(other.c_str());
+  });
+}
+
 Result<void*> map_taken(int file, const std::string& name, size_t bytes) {
   const bool is_new = lseek(file, 0, SEEK_END) == 0;
   if (const int cause = make_room(file, bytes); cause != 0) {
@@ -109,6 +164,7 @@ Result<MappedFile> map_file(const std::string& path, size_t bytes, const RunIden
       if (count == 0) first_obstacle = obstacle;
       continue;
     }
+    if (const auto old = read_start(file.get()); old && count == 0) remove_records_beside(path, old->run.id);
     const auto memory = map_taken(file.get(), name, bytes);
     if (!memory) return memory.error();
     return MappedFile{*memory, name, first_obstacle};
@@ -116,13 +172,14 @@ Result<MappedFile> map_file(const std::string& path, size_t bytes, const RunIden
   return Error{"every name beside it is taken"};
 }
 
-void note_later_run(const std::string& path, uint64_t started_unix_ms) {
-  if (!is_record(path) || !file_may_have(sizeof(FileStart))) return;
-  const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (take(file.get()) != 0 || !read_start(file.get())) return;
-  [[maybe_unused]] const auto written =
-      pwrite(file.get(), &started_unix_ms, sizeof started_unix_ms,
-             offsetof(FileStart, run) + offsetof(RunBlock, later_run_unix_ms));
+void note_later_run(const std::string& pattern, uint64_t started_unix_ms) {
+  if (!file_may_have(sizeof(FileStart))) return;
+  for_each_idle_record(pattern, [&](const std::string&, int file, const FileStart& start) {
+    if (start.header.started_unix_ms > started_unix_ms) return;
+    [[maybe_unused]] const auto written =
+        pwrite(file, &started_unix_ms, sizeof started_unix_ms,
+               offsetof(FileStart, run) + offsetof(RunBlock, later_run_unix_ms));
+  });
 }
 
 int save_file(const std::string& path, std::string_view content) {

@@ -17,14 +17,14 @@ struct MappedFile {
   const char* why_elsewhere;  ///< What stood in the way at the path that was asked for. Null if nothing did.
 };
 
-/// Maps `bytes` of a new record file for writing, private to the user, in place of an earlier run's record.
-/// All is zeroed but the ring of events. If the file holds anything else, the name gains the pid, and then a
-/// count.
+/// Maps `bytes` of a new record file for writing, private to the user, in place of an earlier run's record
+/// and of those that the same run left beside it. All is zeroed but the ring of events. If the file holds
+/// anything else, the name gains the pid, and then a count.
 Result<MappedFile> map_file(const std::string& path, size_t bytes, const RunIdentity& run);
 
-/// Notes in the record at `path`, if there is one that nobody is writing, that a run has begun which should
-/// replace it. That run may never allocate, and so leave no record of its own.
-void note_later_run(const std::string& path, uint64_t started_unix_ms);
+/// Notes that a new run has begun, in each record of a `--report` pattern that nobody is writing. That run
+/// may have fewer processes, or never allocate, and so not replace them.
+void note_later_run(const std::string& pattern, uint64_t started_unix_ms);
 
 /// Writes a whole record, private to the user, in place of an earlier one. Returns 0 or the cause: EBUSY if a
 /// living process is writing there, and EEXIST if the file holds anything else, or the record of a process of

@@ -71,6 +71,17 @@ Writer::Writer(const Options& options, const Log& log) {
 
 Writer::~Writer() { munmap(memory_, bytes_); }
 
+void Writer::release_unused_space() const {
+  constexpr size_t kMargin = 64 * kKiB;  // Other threads may be writing. It is a whole number of pages too.
+  if (!timeline_) return;
+  const auto release = [&](size_t used, size_t end) {
+    const size_t start = round_up(used, kMargin) + kMargin;
+    if (start < end) madvise(at(start), end - start, MADV_REMOVE);
+  };
+  release(header().used.get(), kBlockBytes);
+  release(kBlockBytes + timeline_->bytes_used(), bytes_);
+}
+
 bool Writer::has_room_for_stacks() const { return header().used.get() < kBlockBytes - kBlockBytes / 16; }
 
 uint32_t Writer::append(BlockType type, std::string_view bytes) {

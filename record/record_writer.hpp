@@ -63,8 +63,16 @@ class Writer {
   /// For a signal handler: it takes no lock. Null if there was none.
   const Failure* peek_at_failure() const;
 
-  /// For a signal handler too.
-  void note_crash(int signal) const { crash_->signal.set(static_cast<uint64_t>(signal)); }
+  /// For a signal handler too. Returns false if a crash has been noted already.
+  bool note_crash(int signal) const {
+    const bool is_first = crash_->signal.get() == 0;
+    crash_->signal.set(static_cast<uint64_t>(signal));
+    return is_first;
+  }
+
+  /// At the end of the process, in a signal handler too: gives the disk space that is unused back. The file
+  /// keeps its length, so that what other threads and later handlers of `exit` add still has its place.
+  void release_unused_space() const;
 
  private:
   char* at(size_t offset) const { return static_cast<char*>(memory_) + offset; }

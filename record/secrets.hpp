@@ -11,4 +11,8 @@ namespace vramguard {
 /// It looks inside words too, since one may be a whole script.
 std::vector<std::string> mask_secrets(std::vector<std::string> words);
 
+/// A text that `command` printed, with `***` for each of the command's secrets, and for what looks like
+/// another.
+std::string mask_secrets_of(const std::vector<std::string>& command, std::string text);
+
 }  // namespace vramguard

@@ -85,7 +85,9 @@ void begin_run() {
   const auto pid = static_cast<uint64_t>(getpid());
   const uint64_t now = unix_ms();
   setenv(kRunVariable, formatted("{:x}:{:x}:{}", id_of(pid, now), now, settings.report).c_str(), 1);
-  if (const auto path = expand_report_path(settings.report, pid, settings.rank)) note_later_run(*path, now);
+  const auto own_path = expand_report_path(settings.report, pid, settings.rank);
+  // Where a launcher starts this command for each rank, the first one sees to the records of all.
+  if (own_path) note_later_run(settings.rank == 0 ? settings.report : as_report_pattern(*own_path), now);
 }
 
 std::vector<std::string> own_command() {

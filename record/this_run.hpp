@@ -21,7 +21,7 @@ struct RunIdentity {
 RunIdentity this_run();
 
 /// For `vramguard run`, once its settings are in the environment: names a new run there, and notes in the
-/// earlier record of that name that it is out of date. A nested command with the same `VRAMGUARD_REPORT`
+/// earlier records of that name that they are out of date. A nested command with the same `VRAMGUARD_REPORT`
 /// stays in the outer one's run.
 void begin_run();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 #include "record/timeline_format.hpp"
@@ -20,6 +21,9 @@ class Timeline {
 
   /// Needs no lock.
   void note_exit() const { header_.end_time.set(now()); }
+
+  /// Up to the last event that has been written. Needs no lock.
+  size_t bytes_used() const { return bytes_for(std::min(header_.events.get(), header_.slots - 1)); }
 
   /// Appends a timeline that has no more room than it needs, and ends now.
   void copy_to(std::string& bytes) const;

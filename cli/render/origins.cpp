@@ -90,9 +90,8 @@ std::string label_origin(const record::Run& run, bool is_mixed) {
 
 std::string describe_later_run(const record::Run& run) {
   if (run.run.later_run_unix_ms == 0) return "";
-  return formatted(
-      "is of an earlier run: the one that began at {} has allocated nothing, and so has not replaced it",
-      format_time(run.run.later_run_unix_ms));
+  return formatted("is of an earlier run: the one that began at {} has not replaced it",
+                   format_time(run.run.later_run_unix_ms));
 }
 
 std::string describe_mixture(std::span<const record::Run* const> runs) {

@@ -15,10 +15,11 @@ namespace {
 
 constexpr size_t kBarWidth = 30;
 
-std::string details_of(const SweptSite& site, const std::string& reproduce) {
+std::string details_of(const SweptSite& site) {
   const Grade& grade = site.grade;
   return formatted("  Why: {}\n  Stack:\n{}{}  Reproduce: {}\n", grade.reason, site.view.indented_stack(),
-                   grade.last_errors.empty() ? "" : "  Its last errors:\n" + grade.last_errors, reproduce);
+                   grade.last_errors.empty() ? "" : "  Its last errors:\n" + grade.last_errors,
+                   site.reproduce);
 }
 
 std::string count_of(size_t count, std::string_view noun) {
@@ -69,6 +70,21 @@ std::string xml(const std::string& text) {
   return escaped;
 }
 
+/// For what is passed on. Whatever quotes the program may quote its secrets.
+Sweep without_secrets(Sweep sweep) {
+  const auto mask = [&](std::string& text) { text = mask_secrets_of(sweep.command, text); };
+  for (SweptSite& site : sweep.sites) {
+    mask(site.grade.reason);
+    mask(site.grade.last_errors);
+    site.reproduce = site.reproduce_masked;
+  }
+  if (sweep.variation) mask(*sweep.variation);
+  std::ranges::for_each(sweep.errors, mask);
+  std::ranges::for_each(sweep.files_compared, mask);
+  sweep.command = mask_secrets(sweep.command);
+  return sweep;
+}
+
 }  // namespace
 
 size_t Sweep::count(Outcome outcome) const {
@@ -86,7 +102,7 @@ std::string sweep_as_text(const Sweep& sweep) {
   for (const SweptSite& site : sweep.sites) {
     if (site.grade.is_bad() || site.grade.outcome == Outcome::not_reached)
       text += formatted("{}: {}\n", site.grade.name(), site.view.title());
-    if (site.grade.is_bad()) text += details_of(site, site.reproduce) + "\n";
+    if (site.grade.is_bad()) text += details_of(site) + "\n";
   }
   text += describe_left_out(sweep) + describe_comparison(sweep);
   text += count_of(sweep.sites.size(), "site") + (sweep.is_simulated ? ", on the simulated driver" : "");
@@ -99,9 +115,10 @@ std::string sweep_as_text(const Sweep& sweep) {
   return text + "\n";
 }
 
-Json sweep_as_json(const Sweep& sweep) {
+Json sweep_as_json(const Sweep& unmasked) {
+  const Sweep sweep = without_secrets(unmasked);
   Json json{{"format", 1},
-            {"command", mask_secrets(sweep.command)},
+            {"command", sweep.command},
             {"simulated", sweep.is_simulated},
             {"output_varies", sweep.variation.has_value()},
             {"compared", {{"lines", sweep.lines_compared}, {"files", sweep.files_compared}}},
@@ -115,18 +132,19 @@ Json sweep_as_json(const Sweep& sweep) {
     if (!site.grade.is_untested()) one["outcome"] = site.grade.name();
     one.update({{"reason", site.grade.reason},
                 {"seconds", site.grade.duration.count()},
-                {"reproduce", site.reproduce_masked}});
+                {"reproduce", site.reproduce}});
     json[site.grade.is_untested() ? untested : "sites"].push_back(std::move(one));
   }
   return json;
 }
 
-std::string sweep_as_junit(const Sweep& sweep) {
+std::string sweep_as_junit(const Sweep& unmasked) {
+  const Sweep sweep = without_secrets(unmasked);
   std::string text = formatted(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "<testsuite name=\"vramguard sweep{}: {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" "
       "skipped=\"{}\">\n",
-      sweep.is_simulated ? " (simulated)" : "", xml(command_line(mask_secrets(sweep.command))),
+      sweep.is_simulated ? " (simulated)" : "", xml(command_line(sweep.command)),
       sweep.sites.size() + sweep.errors.size(), sweep.bad_count(), sweep.errors.size(),
       sweep.count(Outcome::not_reached) + sweep.count(Outcome::left_out));
   if (sweep.variation) {
@@ -139,7 +157,7 @@ std::string sweep_as_junit(const Sweep& sweep) {
                       xml(site.view.title()), grade.duration.count());
     if (grade.is_bad()) {
       text += formatted(R"(<failure type="{0}" message="{0}: {1}">{2}</failure>)", grade.name(),
-                        xml(grade.reason), xml(details_of(site, site.reproduce_masked)));
+                        xml(grade.reason), xml(details_of(site)));
     } else if (grade.is_untested()) {
       text += formatted(R"(<skipped message="{}"/>)", xml(grade.reason));
     } else {

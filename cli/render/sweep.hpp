@@ -29,8 +29,10 @@ struct Sweep {
 
 /// Each site that was bad or untested, what was compared, and a last line of counts.
 std::string sweep_as_text(const Sweep& sweep);
-Json sweep_as_json(const Sweep& sweep);
-std::string sweep_as_junit(const Sweep& sweep);
+
+// These two mask the secrets of the command.
+Json sweep_as_json(const Sweep& unmasked);
+std::string sweep_as_junit(const Sweep& unmasked);
 
 /// A bar on a terminal; elsewhere a line for each tenth.
 void show_progress(size_t done, size_t all, size_t bad);

@@ -13,6 +13,7 @@
 #include "cli/sweep/death_note.hpp"
 #include "cli/sweep/deaths.hpp"
 #include "common/poll.hpp"
+#include "common/settings.hpp"
 #include "common/text.hpp"
 
 namespace vramguard::cli {
@@ -82,7 +83,7 @@ void Children::become_command(const fs::path& folder, const Variables& variables
   setenv(kRunVariable, (folder / "").c_str(), 1);
   if (!variables.contains("VRAMGUARD_REPORT"))
     setenv("VRAMGUARD_REPORT_EVENTS", "0", 1);  // No grade needs them.
-  setenv("VRAMGUARD_REPORT", (as_report_pattern(folder / "records") + "/%p").c_str(), 1);
+  setenv("VRAMGUARD_REPORT", (as_report_pattern(folder.string()) + "/records/%p").c_str(), 1);
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   _exit(Launch::exec(command_));
 }

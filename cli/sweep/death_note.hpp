@@ -12,6 +12,9 @@ inline constexpr const char* kRunVariable = "SWEPT_BY_VRAMGUARD";
 /// In that folder. Notes are appended to it, each with one write.
 inline constexpr const char* kDeathNotesFile = "deaths";
 
+/// In that folder too. Each process appends a `size_t`: the run's bytes of output at its first allocation.
+inline constexpr const char* kEarlyOutputFile = "early-output";
+
 struct DeathNote {
   enum class Type : uint8_t {
     reaped,             ///< `value` is the status that the process's parent was given.

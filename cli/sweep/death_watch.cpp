@@ -1,8 +1,11 @@
 // A library that only a sweep preloads. Whatever a process dies of, its parent is told the truth, so this
 // stands in front of the calls that tell it, and leaves the sweep a note. Any of them may come from a signal
-// handler, or from the child of a `vfork`, so nothing here allocates or locks.
+// handler, or from the child of a `vfork`, so none of them allocates or locks. It also notes how much a run
+// has printed by its first allocation.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,12 +17,32 @@
 #include <cstdlib>
 
 #include "cli/sweep/death_note.hpp"
+#include "common/first_allocation.hpp"
+
+// Null in a program without Python.
+// NOLINTBEGIN(readability-identifier-naming): Python's names
+#pragma GCC visibility push(default)
+extern "C" {
+[[gnu::weak]] int Py_IsInitialized();
+[[gnu::weak]] int Py_AddPendingCall(int (*)(void*), void*);
+[[gnu::weak]] void* PySys_GetObject(const char*);
+[[gnu::weak]] void* PyObject_CallMethod(void*, const char*, const char*, ...);
+[[gnu::weak]] void Py_DecRef(void*);
+[[gnu::weak]] void PyErr_Clear();
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
 using vramguard::cli::DeathNote;
 
-std::array<char, PATH_MAX> notes_path{};
+using Path = std::array<char, PATH_MAX>;
+
+Path notes_path{};
+Path output_path{};
+Path early_output_path{};
+size_t early_output = 0;
 
 /// The functions that ours stand in front of.
 struct Next {
@@ -51,17 +74,37 @@ const Next& next() {
 
 [[gnu::constructor]] void start() {
   next();
-  if (const char* folder = std::getenv(vramguard::cli::kRunVariable))
-    std::snprintf(notes_path.data(), notes_path.size(), "%s%s", folder, vramguard::cli::kDeathNotesFile);
+  const char* folder = std::getenv(vramguard::cli::kRunVariable);
+  if (folder == nullptr) return;
+  std::snprintf(notes_path.data(), PATH_MAX, "%s%s", folder, vramguard::cli::kDeathNotesFile);
+  std::snprintf(output_path.data(), PATH_MAX, "%sstdout", folder);
+  std::snprintf(early_output_path.data(), PATH_MAX, "%s%s", folder, vramguard::cli::kEarlyOutputFile);
 }
 
-void leave_note(const DeathNote& note) {
+template <class Note>
+void append_note(const Path& path, const Note& note) {
   const int programs_errno = errno;
-  if (const int file = open(notes_path.data(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600); file >= 0) {
+  if (const int file = open(path.data(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600); file >= 0) {
     [[maybe_unused]] const auto written = write(file, &note, sizeof note);
     close(file);
   }
   errno = programs_errno;
+}
+
+void leave_note(const DeathNote& note) { append_note(notes_path, note); }
+
+size_t output_size() {
+  struct stat status{};
+  return stat(output_path.data(), &status) == 0 ? static_cast<size_t>(status.st_size) : 0;
+}
+
+/// Python calls this before its next statement. Only a flush shows how much its own buffer held.
+int note_early_output_of_python(void* /*unused*/) {
+  const size_t before = output_size();
+  if (void* stream = PySys_GetObject("stdout")) Py_DecRef(PyObject_CallMethod(stream, "flush", nullptr));
+  PyErr_Clear();
+  append_note(early_output_path, early_output + output_size() - before);
+  return 0;
 }
 
 /// For `system` and `pclose` too, whose status is -1 if they fail. Returns the status.
@@ -98,6 +141,19 @@ pid_t wait_and_note(pid_t which, int* status, int options, rusage* usage) {
 // names
 #pragma GCC visibility push(default)
 extern "C" {
+
+void vramguard_sweep_first_allocation() noexcept {
+  if (ftrylockfile(stdout) == 0) {
+    fflush(stdout);
+    funlockfile(stdout);
+  }
+  early_output = output_size();
+  // Python makes pending calls on its main thread, which may be asleep until another's work is over.
+  const bool is_in_python =
+      Py_IsInitialized != nullptr && Py_IsInitialized() != 0 && syscall(SYS_gettid) == getpid();
+  if (!is_in_python || Py_AddPendingCall(note_early_output_of_python, nullptr) != 0)
+    append_note(early_output_path, early_output);
+}
 
 pid_t wait4(pid_t which, int* status, int options, rusage* usage) noexcept {
   return wait_and_note(which, status, options, usage);

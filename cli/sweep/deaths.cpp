@@ -12,12 +12,13 @@
 namespace vramguard::cli {
 namespace {
 
-/// Zero if the note tells of no crash. A handler often exits with 128 plus its signal, as a shell would.
+/// Zero if the note tells of no crash. SIGPIPE is how a pipeline ends. A handler often exits with 128 plus
+/// its signal, as a shell would.
 int fatal_signal(const DeathNote& note) {
   static constexpr std::array kFaults{SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
   if (note.type != DeathNote::Type::reaped) return note.value;
-  if (WIFSIGNALED(note.value) && WTERMSIG(note.value) == SIGKILL) return SIGKILL;
-  const int number = WIFSIGNALED(note.value) ? WTERMSIG(note.value) : WEXITSTATUS(note.value) - 128;
+  if (WIFSIGNALED(note.value)) return WTERMSIG(note.value) != SIGPIPE ? WTERMSIG(note.value) : 0;
+  const int number = WEXITSTATUS(note.value) - 128;
   return std::ranges::count(kFaults, number) > 0 ? number : 0;
 }
 
@@ -28,6 +29,9 @@ std::optional<Error> preload_death_watch() {
 }
 
 void note_reaped(const std::filesystem::path& run_folder, pid_t pid, int wait_status) {
+  // An orphan may have asked the kernel for one of these at its parent's end.
+  if (WIFSIGNALED(wait_status) && (WTERMSIG(wait_status) == SIGTERM || WTERMSIG(wait_status) == SIGHUP))
+    return;
   const DeathNote note{DeathNote::Type::reaped, pid, wait_status};
   std::ofstream(run_folder / kDeathNotesFile, std::ios::app)
       .write(reinterpret_cast<const char*>(&note), sizeof note);

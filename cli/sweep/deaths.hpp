@@ -22,7 +22,7 @@ std::optional<Error> preload_death_watch();
 /// For a process that the run left to us to reap.
 void note_reaped(const std::filesystem::path& run_folder, pid_t pid, int wait_status);
 
-/// Those that died of a fault, an abort or SIGKILL, unless another process of the run sent it.
+/// Those that died of a signal other than SIGPIPE, unless another process of the run sent it.
 std::vector<Death> read_deaths(const std::filesystem::path& run_folder);
 
 }  // namespace vramguard::cli

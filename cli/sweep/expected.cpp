@@ -23,7 +23,8 @@ Result<Expected> Expected::from(const Trial& first, const Trial& second, const C
   expected.deaths_ = second.deaths;
   if (comparison.is_off) return expected;
 
-  const ExpectedText& output = expected.output_.emplace(first.output, second.output, comparison.ignored);
+  const ExpectedText& output =
+      expected.output_.emplace(first.output, second.output, comparison.ignored, second.output_before_work);
   if (const auto& variation = output.variation())
     expected.add_variation("two clean runs print different output: " + *variation);
   std::vector<std::string> written;

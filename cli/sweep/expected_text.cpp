@@ -1,7 +1,8 @@
 #include "cli/sweep/expected_text.hpp"
 
 #include <algorithm>
-#include <map>
+#include <set>
+#include <span>
 
 #include "common/format.hpp"
 #include "common/text.hpp"
@@ -9,7 +10,8 @@
 namespace vramguard::cli {
 namespace {
 
-std::string quote(const std::vector<Line>& lines, size_t index) {
+template <class Lines>
+std::string quote(const Lines& lines, size_t index) {
   return index < lines.size() ? lines[index].quoted() : "nothing";
 }
 
@@ -42,65 +44,39 @@ size_t count_agreeing(const std::vector<Line>& first, const std::vector<Line>& s
   return count;
 }
 
-/// How many parts two lines share at their start, and how many more at their end.
-std::pair<size_t, size_t> shared_ends(const Line& one, const Line& other) {
-  const auto head =
-      static_cast<size_t>(std::ranges::mismatch(one.parts, other.parts).in1 - one.parts.begin());
-  const auto last =
-      std::mismatch(one.parts.rbegin(), one.parts.rend(), other.parts.rbegin(), other.parts.rend());
-  const auto tail = static_cast<size_t>(last.first - one.parts.rbegin());
-  return {head, std::min(tail, std::min(one.parts.size(), other.parts.size()) - head)};
+/// Warp prints one for each module, with a time, and with other words once the module is in its cache.
+bool is_warps_module_load(std::string_view line) {
+  return line.starts_with("Module ") && line.find(" load on device '") != std::string_view::npos;
 }
 
-bool is_no_number(std::string_view part) {
-  const std::string word = lowercase(part);
-  return word == "nan" || word == "inf" || word == "infinity";
+/// Where each line starts that no allocation can have changed: an early one, or one of Warp's greeting.
+std::set<const char*> lines_before_work(const std::vector<Line>& lines, const char* start_of_work) {
+  std::set<const char*> starts;
+  bool is_greeting = false;
+  for (const Line& line : lines) {
+    is_greeting = (is_greeting && line.text.starts_with("   ")) ||
+                  (line.text.starts_with("Warp ") && line.text.ends_with(" initialized:\n"));
+    if (is_greeting || line.text.data() + line.text.size() <= start_of_work) starts.insert(line.text.data());
+  }
+  return starts;
+}
+
+bool agree_on_a_result(const Line& one, const Line& other) {
+  return ExpectedLine(one, other).could_show_a_result() || one.without_times() == other.without_times();
+}
+
+std::optional<ExpectedText::Difference> first_difference(std::span<const ExpectedLine> expected,
+                                                         std::span<const Line> lines) {
+  size_t at = 0;
+  while (at < std::min(lines.size(), expected.size()) && expected[at].matches(lines[at])) ++at;
+  if (at == lines.size() && at == expected.size()) return std::nullopt;
+  return ExpectedText::Difference{quote(lines, at), quote(expected, at)};
 }
 
 }  // namespace
 
-ExpectedText::ExpectedLine ExpectedText::compare(const Line& first, const Line& second) {
-  ExpectedLine expected{std::string(second.text)};
-  if (first.text == second.text) return expected;
-  const size_t size = second.parts.size();
-  if (first.parts.size() != size) expected.ends = shared_ends(first, second);
-  for (size_t part = 0; part < size; ++part) {
-    expected.varies.push_back(expected.ends
-                                  ? part >= expected.ends->first && part < size - expected.ends->second
-                                  : first.parts[part] != second.parts[part] || second.is_clock_time(part));
-  }
-  return expected;
-}
-
-bool ExpectedText::ExpectedLine::matches(const Line& line) const {
-  if (line.text == text) return true;
-  if (varies.empty() && !ends) return false;
-  const Line clean(text);
-  if (ends) {
-    const auto same_parts = [](auto one, auto other, size_t count) {
-      return std::equal(one, one + static_cast<ptrdiff_t>(count), other);
-    };
-    return line.parts.size() >= ends->first + ends->second &&
-           same_parts(clean.parts.begin(), line.parts.begin(), ends->first) &&
-           same_parts(clean.parts.rbegin(), line.parts.rbegin(), ends->second);
-  }
-  if (line.parts.size() != clean.parts.size()) return false;
-  for (size_t part = 0; part < varies.size(); ++part) {
-    const bool is_lost = clean.is_number(part) && is_no_number(line.parts[part]);
-    if (is_lost || (!varies[part] && line.parts[part] != clean.parts[part])) return false;
-  }
-  return true;
-}
-
-bool ExpectedText::ExpectedLine::could_show_a_result() const {
-  const Line line(text);
-  for (size_t part = 0; part < varies.size(); ++part) {
-    if (!varies[part] && line.is_number(part)) return true;
-  }
-  return varies.empty() && !line.parts.empty();
-}
-
-ExpectedText::ExpectedText(std::string_view first, std::string_view second, std::vector<Pattern> ignored)
+ExpectedText::ExpectedText(std::string_view first, std::string_view second, std::vector<Pattern> ignored,
+                           size_t bytes_before_work)
     : ignored_(std::move(ignored)) {
   std::vector<Line> others = lines_of(first);
   std::vector<Line> lines = lines_of(second);
@@ -109,46 +85,42 @@ ExpectedText::ExpectedText(std::string_view first, std::string_view second, std:
   const bool agree = at == others.size() && at == lines.size();
   const std::string example = quote(others, at) + " and then " + quote(lines, at);
 
-  if (others.size() != lines.size()) uncounted_shapes_ = shapes_of_unequal_count(others, lines);
-  if (!agree) {
-    others = lines_of(first);
-    lines = lines_of(second);
-    order_varies_ = count_agreeing(sorted(others), sorted(lines)) > count_agreeing(others, lines);
+  const auto early = lines_before_work(lines, second.data() + std::min(bytes_before_work, second.size()));
+  const auto expect = [&](std::vector<ExpectedLine>& list, const Line& other, const Line& line) {
+    if (list.emplace_back(other, line).could_show_a_result() && !early.contains(line.text.data()))
+      ++lines_compared_;
+  };
+  if (others.size() != lines.size()) {
+    for (const std::string& shape : shapes_of_unequal_count(others, lines)) uneven_[shape] = {};
   }
+  LinesByShape uneven_others = take_uneven(others);
+  for (const auto& [shape, own] : take_uneven(lines)) {
+    const std::vector<Line>& other = uneven_others[shape];
+    const auto [other_rest, own_rest] = std::ranges::mismatch(other, own, agree_on_a_result);
+    const auto last = std::mismatch(other.rbegin(), std::reverse_iterator(other_rest), own.rbegin(),
+                                    std::reverse_iterator(own_rest), agree_on_a_result);
+    for (auto one = other.begin(), two = own.begin(); two != own_rest;)
+      expect(uneven_[shape].first, *one++, *two++);
+    for (auto one = last.first.base(), two = last.second.base(); two != own.end();)
+      expect(uneven_[shape].last, *one++, *two++);
+  }
+
+  order_varies_ = !agree && count_agreeing(sorted(others), sorted(lines)) > count_agreeing(others, lines);
   if (order_varies_) {
     others = sorted(others);
     lines = sorted(lines);
   }
-  for (size_t i = 0; i < lines.size(); ++i) lines_.push_back(compare(others[i], lines[i]));
-  if (agree) return;
-  mask_times(lines);
-  variation_ = example + ". " + describe_what_is_left_out();
-}
-
-// Of many steps that print their time, some take as long in both clean runs by chance.
-void ExpectedText::mask_times(const std::vector<Line>& lines) {
-  std::map<std::string, std::set<size_t>> varying_times;  // Parts, by shape.
-  for (size_t i = 0; i < lines.size(); ++i) {
-    for (size_t part = 0; part < lines_[i].varies.size(); ++part) {
-      if (lines_[i].varies[part] && lines[i].is_time(part)) varying_times[lines[i].shape()].insert(part);
-    }
-  }
-  for (size_t i = 0; i < lines.size(); ++i) {
-    for (const size_t part : varying_times[lines[i].shape()]) {
-      lines_[i].varies.resize(lines[i].parts.size());
-      lines_[i].varies[part] = true;
-    }
-  }
+  for (size_t i = 0; i < lines.size(); ++i) expect(lines_, others[i], lines[i]);
+  if (!agree) variation_ = example + ". " + describe_what_is_left_out();
 }
 
 std::string ExpectedText::describe_what_is_left_out() const {
   std::string text = "Left out of the comparison:";
   const char* separator = "";
   const auto add = [&](const std::string& what) { text += std::exchange(separator, ";") + (" " + what); };
-  const auto varying = std::ranges::count_if(
-      lines_, [](const ExpectedLine& line) { return !line.varies.empty() || line.ends; });
+  const auto varying = std::ranges::count_if(lines_, &ExpectedLine::varies);
   if (varying > 0) add(formatted("the parts that vary in {} of {} lines", varying, lines_.size()));
-  if (!uncounted_shapes_.empty()) add("lines of a kind that one run has more of");
+  if (!uneven_.empty()) add("the lines that differ, of a kind that one run has more of");
   if (order_varies_) add("the order of the lines");
   return text + ".";
 }
@@ -161,22 +133,34 @@ std::vector<Line> ExpectedText::lines_of(std::string_view text) const {
     Line line(text.substr(0, end + 1));
     text.remove_prefix(line.text.size());
     if (std::ranges::any_of(ignored_, [&](const Pattern& pattern) { return pattern.is_in(bare); })) continue;
-    if (uncounted_shapes_.empty() || !uncounted_shapes_.contains(line.shape()))
-      lines.push_back(std::move(line));
+    if (!is_warps_module_load(bare)) lines.push_back(std::move(line));
   }
-  return order_varies_ ? sorted(lines) : lines;
+  return lines;
+}
+
+ExpectedText::LinesByShape ExpectedText::take_uneven(std::vector<Line>& lines) const {
+  LinesByShape taken;
+  if (uneven_.empty()) return taken;
+  for (Line& line : std::exchange(lines, {})) {
+    const std::string shape = line.shape();
+    (uneven_.contains(shape) ? taken[shape] : lines).push_back(std::move(line));
+  }
+  return taken;
 }
 
 std::optional<ExpectedText::Difference> ExpectedText::difference(std::string_view text) const {
-  const std::vector<Line> lines = lines_of(text);
-  size_t at = 0;
-  while (at < std::min(lines.size(), lines_.size()) && lines_[at].matches(lines[at])) ++at;
-  if (at == lines.size() && at == lines_.size()) return std::nullopt;
-  return Difference{quote(lines, at), at < lines_.size() ? Line(lines_[at].text).quoted() : "nothing"};
-}
-
-size_t ExpectedText::lines_compared() const {
-  return static_cast<size_t>(std::ranges::count_if(lines_, &ExpectedLine::could_show_a_result));
+  std::vector<Line> lines = lines_of(text);
+  LinesByShape uneven = take_uneven(lines);
+  if (order_varies_) lines = sorted(lines);
+  if (auto found = first_difference(lines_, lines)) return found;
+  for (const auto& [shape, ends] : uneven_) {
+    const std::span<const Line> own = uneven[shape];
+    const size_t last = std::min(ends.last.size(), own.size());
+    const size_t first = std::min(ends.first.size(), own.size() - last);
+    if (auto found = first_difference(ends.last, own.last(last))) return found;
+    if (auto found = first_difference(std::span(ends.first).first(first), own.first(first))) return found;
+  }
+  return std::nullopt;
 }
 
 }  // namespace vramguard::cli

@@ -8,17 +8,16 @@ namespace vramguard::cli {
 namespace {
 
 /// As `VRAMGUARD_FAIL_AT` takes it.
-std::string fault_at(const FailedSites& failed, const SweepOptions& options) {
+std::string fault_at(const Failures& failed) {
   std::string fault;
-  for (const uint64_t site : failed) fault += (fault.empty() ? "" : ",") + site_name(site);
-  return fault + (options.stays_full ? "+" : "");
+  for (const uint64_t site : failed.sites) fault += (fault.empty() ? "" : ",") + site_name(site);
+  return fault + (failed.stays_full ? "+" : "");
 }
 
 }  // namespace
 
-void say_how_to_reproduce(SweptSite& site, const FailedSites& failed, const Sweep& sweep,
-                          const SweepOptions& options) {
-  const auto command = Launch::run_command(fault_at(failed, options), sweep.command);
+void say_how_to_reproduce(SweptSite& site, const Failures& failed, const Sweep& sweep) {
+  const auto command = Launch::run_command(fault_at(failed), sweep.command);
   site.reproduce = command_line(command);
   site.reproduce_masked = command_line(mask_secrets(command));
 }
@@ -39,7 +38,7 @@ void FailingRuns::run_all() {
   while (true) {
     while (children_.running() < options_.jobs && may_start_another_site()) {
       const size_t index = options_.budget ? order.next() : failed_.size();
-      start(index, {sweep_.sites[index].view.figures.id});
+      start(index, {{sweep_.sites[index].view.figures.id}, options_.stays_full});
     }
     if (children_.running() == 0) break;
     grade_next_ending();
@@ -57,9 +56,9 @@ bool FailingRuns::may_start_another_site() const {
          *options_.budget;
 }
 
-void FailingRuns::start(size_t index, FailedSites failed) {
+void FailingRuns::start(size_t index, Failures failed) {
   files_.before_run();
-  children_.start(index, {{"VRAMGUARD_FAIL_AT", fault_at(failed, options_)}}, baseline_.timeout);
+  children_.start(index, {{"VRAMGUARD_FAIL_AT", fault_at(failed)}}, baseline_.timeout);
   failed_[index] = std::move(failed);
 }
 
@@ -71,10 +70,10 @@ void FailingRuns::grade_next_ending() {
   const Seconds earlier_runs = site.grade.duration;
   site.grade = grade(trial, baseline_.expected);
   site.grade.duration += earlier_runs;
-  if (site.grade.outcome == Outcome::completed && !options_.stays_full) {
-    if (auto more = retries_.with_retry(failed_[index], trial)) return start(index, std::move(*more));
+  if (site.grade.outcome == Outcome::completed && !failed_[index].stays_full) {
+    if (auto more = retries_.with_retry(failed_[index].sites, trial)) return start(index, std::move(*more));
   }
-  say_how_to_reproduce(site, failed_[index], sweep_, options_);
+  say_how_to_reproduce(site, failed_[index], sweep_);
   time_of_sites_done_ += site.grade.duration;
   show_progress(++sites_done_, sweep_.sites.size(), sweep_.bad_count());
 }

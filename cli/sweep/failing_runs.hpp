@@ -7,8 +7,7 @@
 namespace vramguard::cli {
 
 /// The `vramguard run` command that fails these sites as the sweep does.
-void say_how_to_reproduce(SweptSite& site, const FailedSites& failed, const Sweep& sweep,
-                          const SweepOptions& options);
+void say_how_to_reproduce(SweptSite& site, const Failures& failed, const Sweep& sweep);
 
 /// The runs in which an allocation fails: one for each site, and one more for each retry there.
 class FailingRuns {
@@ -31,7 +30,7 @@ class FailingRuns {
 
  private:
   bool may_start_another_site() const;
-  void start(size_t index, FailedSites failed);
+  void start(size_t index, Failures failed);
   void grade_next_ending();
 
   Sweep& sweep_;
@@ -40,7 +39,7 @@ class FailingRuns {
   Children& children_;
   ResultFiles& files_;
   const RetryFinder retries_;
-  std::map<size_t, FailedSites> failed_;  // Of each site that has been started, in its latest run.
+  std::map<size_t, Failures> failed_;  // Of each site that has been started, in its latest run.
   size_t sites_done_ = 0;
   Seconds time_of_sites_done_{};
 };

@@ -37,8 +37,14 @@ bool has_failed_a_frameworks_retry(const record::Run& run, const FailedSites& fa
   });
 }
 
-/// The site that made up for the failures of one process. It has `extra` requests, which no clean run makes,
-/// and was given as much as had been refused: a program that asks for less has handled the failure.
+/// Whether two sites are in one framework, and the user's code did not run between them.
+bool is_in_same_framework(const record::Site& site, const record::Site& target) {
+  if (users_stack(site) != users_stack(target) || site.holder != target.holder) return false;
+  return users_stack(site) != 0 || site.holder != site.library_name;  // A framework has a name of its own.
+}
+
+/// The site that made up for the failures of one process. It has `extra` requests, which no clean run makes.
+/// A program that asks for less somewhere else has handled the failure. An allocator that backs off has not.
 const record::Site* find_retry(const record::Run& run, const FailedSites& failed, const Requests& extra) {
   const auto has_failed = [&](uint64_t site) { return std::ranges::count(failed, site) > 0; };
   const auto target = std::ranges::find_if(run.sites, [&](const record::Site& site) {
@@ -62,7 +68,8 @@ const record::Site* find_retry(const record::Run& run, const FailedSites& failed
   for (const record::Site& site : run.sites) {
     if (!extra.contains(site.id) || site.requests.value <= site.failures.value) continue;
     if (!has_failed(site.id) && site.first_request.value <= refused_request) continue;
-    if (site.peak_bytes.value < refused_bytes) continue;
+    const bool may_back_off = has_failed(site.id) || is_in_same_framework(site, *target);
+    if (site.peak_bytes.value < refused_bytes && !may_back_off) continue;
     if (framework_retries && users_stack(site) != users_stack(*target)) continue;
     if (retry == nullptr || distance(site) < distance(*retry)) retry = &site;
   }
@@ -73,7 +80,7 @@ const record::Site* find_retry(const record::Run& run, const FailedSites& failed
 
 RetryFinder::RetryFinder(const Trial& clean) : clean_requests_(requests_by_site(clean)) {}
 
-std::optional<FailedSites> RetryFinder::with_retry(FailedSites failed, const Trial& trial) const {
+std::optional<Failures> RetryFinder::with_retry(const FailedSites& failed, const Trial& trial) const {
   Requests extra = requests_by_site(trial);
   std::erase_if(extra, [&](const auto& entry) {
     return clean_requests_.contains(entry.first) && entry.second <= clean_requests_.at(entry.first);
@@ -83,9 +90,10 @@ std::optional<FailedSites> RetryFinder::with_retry(FailedSites failed, const Tri
     if (retry == nullptr) continue;
     // A loop of retries is failed twice as often each time, so that a long one takes few runs.
     const auto times = std::max<size_t>(static_cast<size_t>(std::ranges::count(failed, retry->id)), 1);
-    failed.insert(failed.end(), times, retry->id);
-    if (failed.size() > kMostFailures || std::set(failed.begin(), failed.end()).size() > kMostSites) break;
-    return failed;
+    FailedSites more = failed;
+    more.insert(more.end(), times, retry->id);
+    const bool fits = more.size() <= kMostFailures && std::set(more.begin(), more.end()).size() <= kMostSites;
+    return Failures{fits ? more : failed, !fits};
   }
   return std::nullopt;
 }

@@ -10,13 +10,18 @@ namespace vramguard::cli {
 /// The sites at which one run's requests fail, in turn. The first is the one that is being swept.
 using FailedSites = std::vector<uint64_t>;
 
+struct Failures {
+  FailedSites sites;
+  bool stays_full = false;  ///< After the last of them, every request fails.
+};
+
 class RetryFinder {
  public:
   explicit RetryFinder(const Trial& clean);
 
-  /// `failed`, and the retry that got round those failures in `trial`. Null if there was none, or if the list
-  /// can grow no longer.
-  std::optional<FailedSites> with_retry(FailedSites failed, const Trial& trial) const;
+  /// `failed`, and the retry that got round those failures in `trial`. Null if there was none. Once the list
+  /// can grow no longer, the device stays full instead.
+  std::optional<Failures> with_retry(const FailedSites& failed, const Trial& trial) const;
 
  private:
   std::map<uint64_t, uint64_t> clean_requests_;  // By site.

@@ -110,7 +110,8 @@ class Sweeper {
     sweep_.is_simulated = clean.records.front().header.simulated != 0;
     for (const SiteView& site : sites) {
       if (is_wanted(site, options_.filters))
-        say_how_to_reproduce(sweep_.sites.emplace_back(site), {site.figures.id}, sweep_, options_);
+        say_how_to_reproduce(sweep_.sites.emplace_back(site), {{site.figures.id}, options_.stays_full},
+                             sweep_);
     }
     if (!sweep_.sites.empty()) return std::nullopt;
     return Error{"--filter matches none of the " + std::to_string(sites.size()) +
@@ -125,8 +126,9 @@ class Sweeper {
     if (options_.comparison.is_off || sweep_.has_compared_something()) return;
     say("warning: there is nothing to compare, so this sweep cannot pass");
     sweep_.errors.emplace_back(
-        "nothing was compared, so a wrong result would not be seen: the command prints no result that is the "
-        "same in two clean runs. Print one, name the files that hold it with --compare, or pass "
+        "nothing was compared, so a wrong result would not be seen: after its first allocation, the command "
+        "prints no result that is the same in two clean runs. Print one, name the files that hold it with "
+        "--compare, or pass "
         "--outcomes-only");
   }
 

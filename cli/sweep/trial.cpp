@@ -7,6 +7,7 @@
 #include <deque>
 #include <fstream>
 
+#include "cli/sweep/death_note.hpp"
 #include "common/format.hpp"
 #include "common/text.hpp"
 
@@ -32,6 +33,9 @@ std::string name_signal(int number) { return formatted("signal {} ({})", number,
 Trial::Trial(const Ending& ending) : ending(ending), deaths(read_deaths(ending.folder)) {
   // One that hung may have printed without end, and is not compared.
   if (!ending.timed_out) output = read_file(ending.folder / "stdout").value_or("");
+  std::ifstream sizes(ending.folder / kEarlyOutputFile);
+  for (size_t count = 0, size = 0; sizes.read(reinterpret_cast<char*>(&size), sizeof size); ++count)
+    output_before_work = count == 0 ? size : std::min(size, output_before_work);
   std::string line;
   std::deque<std::string> last_lines;
   for (std::ifstream file(ending.folder / "stderr"); std::getline(file, line);) {

@@ -22,8 +22,9 @@ struct Trial {
 
   Ending ending;
   std::string output;
-  Files files;              ///< Those that are compared. The caller reads them.
-  std::string last_errors;  ///< The end of its standard error.
+  size_t output_before_work = 0;  ///< How many of its bytes came before the first allocation.
+  Files files;                    ///< Those that are compared. The caller reads them.
+  std::string last_errors;        ///< The end of its standard error.
   bool spoke_of_lost_context = false;
   std::vector<record::Run> records;
   std::vector<Death> deaths;

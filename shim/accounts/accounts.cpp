@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "common/first_allocation.hpp"
 #include "planner/free_memory.hpp"
 
 namespace vramguard {
@@ -26,6 +27,7 @@ Accounts::Books& Accounts::open_books() {
   }
   const std::scoped_lock lock(opening_);
   if (books_) return *books_;
+  if (vramguard_sweep_first_allocation != nullptr) vramguard_sweep_first_allocation();
   Books& books = books_.emplace(config_, surroundings, limits);
   table.publish_to(books.live->tallies, books.record.timeline());
   open_books_.store(&books, std::memory_order_release);

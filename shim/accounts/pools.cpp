@@ -1,6 +1,6 @@
 #include "shim/accounts/pools.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "common/poll.hpp"
 #include "cuda/location.hpp"
@@ -18,13 +18,13 @@ Pools::Supply Pools::supply_at(const CUmemLocation& location, CUmemAllocationTyp
 
 void Pools::add(CUmemoryPool pool, const Supply& supply) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::count(known_, pool, &Known::pool) == 0) known_.push_back({pool, supply});
+  known_.try_emplace(pool, Known{supply});
 }
 
 void Pools::forget(CUmemoryPool pool) {
   {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(known_, [&](const Known& one) { return one.pool == pool; });
+    known_.erase(pool);
   }
   poll_until(std::chrono::seconds(2), [&] { return borrowers_.load() == 0; });
 }
@@ -56,7 +56,9 @@ CUresult Pools::destroy(CUmemoryPool pool) {
     driver_.cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &nothing);
     stop_serving_from(pool, *supply.created_at);
     const std::scoped_lock lock(mutex_);
-    if (retired_.insert(pool).second) ++retired_count_;
+    if (std::exchange(known_[pool].is_retired, true)) return CUDA_SUCCESS;
+    retired_.push_back(pool);
+    ++retired_count_;
     return CUDA_SUCCESS;
   }
   forget(pool);
@@ -66,10 +68,12 @@ CUresult Pools::destroy(CUmemoryPool pool) {
 }
 
 void Pools::collect_retired() {
-  std::set<CUmemoryPool> examined;
+  constexpr size_t kMostExamined = 4;
+  std::vector<CUmemoryPool> examined;
   {
     const std::scoped_lock lock(mutex_);
-    examined.swap(retired_);
+    for (; !retired_.empty() && examined.size() < kMostExamined; retired_.pop_front())
+      examined.push_back(retired_.front());
   }
   const RelaxedCapture relaxed(driver_);
   retired_count_ -= std::erase_if(examined, [&](CUmemoryPool pool) {
@@ -79,13 +83,13 @@ void Pools::collect_retired() {
     return true;
   });
   const std::scoped_lock lock(mutex_);
-  retired_.merge(examined);
+  retired_.insert(retired_.end(), examined.begin(), examined.end());
 }
 
 Pools::Supply Pools::supply_of(CUmemoryPool pool) {
   const std::scoped_lock lock(mutex_);
-  const auto known = std::ranges::find(known_, pool, &Known::pool);
-  return known != known_.end() ? known->supply : Supply{};
+  const auto known = known_.find(pool);
+  return known != known_.end() ? known->second.supply : Supply{};
 }
 
 void Pools::note_use(CUdevice device, CUmemoryPool pool) {
@@ -106,7 +110,8 @@ void Pools::with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemor
   }
   {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [pool, supply] : known_) {
+    for (const auto& [pool, known] : known_) {
+      const Supply& supply = known.supply;
       if (pool != standard && supply.kind == Kind::pool && supply.device == device) pools.push_back(pool);
     }
   }

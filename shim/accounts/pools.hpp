@@ -1,9 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <span>
 #include <vector>
 
@@ -37,7 +38,7 @@ class Pools {
   /// release, serves no more, and goes on counting.
   CUresult destroy(CUmemoryPool pool);
 
-  /// Destroys the retired pools that have emptied.
+  /// Examines a few of the retired pools, each in its turn, and destroys those that have emptied.
   void collect_retired();
   bool any_is_retired() const { return retired_count_.load(std::memory_order_relaxed) > 0; }
 
@@ -50,8 +51,8 @@ class Pools {
 
  private:
   struct Known {
-    CUmemoryPool pool;
     Supply supply;
+    bool is_retired = false;
   };
 
   void forget(CUmemoryPool pool);
@@ -67,8 +68,8 @@ class Pools {
   std::atomic<size_t> retired_count_{0};
   std::atomic<int> borrowers_{0};
   std::mutex mutex_;
-  std::vector<Known> known_;
-  std::set<CUmemoryPool> retired_;  // Also among the known. A thread takes out those that it examines.
+  std::map<CUmemoryPool, Known> known_;
+  std::deque<CUmemoryPool> retired_;  // Also among the known. A thread takes out those that it examines.
 };
 
 }  // namespace vramguard

@@ -3,6 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
@@ -14,6 +16,8 @@
 
 namespace vramguard {
 namespace {
+
+constexpr std::array kCrashSignals{SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
 
 /// Null in a forked child that has allocated nothing: it inherits these handlers, and not the parent's news.
 record::Writer* own_record() {
@@ -45,6 +49,7 @@ bool note_exit(record::Writer& record, int status) {
   record::Counter& stored = record.header().exit_status;
   const bool was_due = stored.get() > 1;
   if (const record::Timeline* timeline = record.timeline()) timeline->note_exit();
+  record.release_unused_space();
   stored.set(static_cast<uint64_t>(status & 0xff) + 1);
   return (status & 0xff) != 0 && !was_due;
 }
@@ -76,11 +81,29 @@ void at_exit(int status, void* /*unused*/) {
   }
 }
 
+void note_crash(int number) {
+  record::Writer* record = own_record();
+  if (record == nullptr || std::cmp_not_equal(record->header().pid, getpid()) || !record->note_crash(number))
+    return;
+  print_report_in_signal_handler(*record);
+  record->release_unused_space();
+}
+
+bool has_default_action(int number) {
+  struct sigaction action{};
+  return sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
+}
+
+/// A program's own handler for a crash, such as Python's faulthandler, ends by raising the signal again with
+/// its default action. One that recovers never comes here, so ours need not stand in front of it.
+int raise_signal(int number) {
+  if (std::ranges::count(kCrashSignals, number) > 0 && has_default_action(number)) note_crash(number);
+  if (void* next = next_function("raise")) return reinterpret_cast<int (*)(int)>(next)(number);
+  return static_cast<int>(syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), number));
+}
+
 void at_crash(int number) {
-  if (const record::Writer* record = own_record()) {
-    record->note_crash(number);
-    print_report_in_signal_handler(*record);
-  }
+  note_crash(number);
   std::signal(number, SIG_DFL);
   std::raise(number);  // It is blocked until this returns, so the core shows the original place.
 }
@@ -96,10 +119,9 @@ void watch_exit_and_crashes() {
   static constinit std::atomic<bool> watching{false};
   watch_exit();
   if (watching.exchange(true)) return;
-  for (const int number : {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) {
+  for (const int number : kCrashSignals) {
+    if (!has_default_action(number)) continue;
     struct sigaction action{};
-    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
-    action = {};
     action.sa_handler = at_crash;
     sigaction(number, &action, nullptr);
   }
@@ -111,5 +133,8 @@ void watch_exit_and_crashes() {
 extern "C" [[gnu::visibility("default")]] void _exit(int status) { vramguard::exit_at_once("_exit", status); }
 extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept {
   vramguard::exit_at_once("_Exit", status);
+}
+extern "C" [[gnu::visibility("default")]] int raise(int number) noexcept {
+  return vramguard::raise_signal(number);
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -8,7 +8,7 @@ namespace vramguard {
 void watch_exit();
 
 /// At an abort or a crash too: notes the signal in the record and prints the report, unless the program
-/// handles those signals itself.
+/// handles those signals itself. The shim's own `raise` does the same for a handler that passes one on.
 void watch_exit_and_crashes();
 
 }  // namespace vramguard

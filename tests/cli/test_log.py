@@ -68,6 +68,7 @@ def test_a_standard_error_that_is_full_does_not_stop_the_program():
 
 
 OPEN_AS_C_DOES = "assert ctypes.CDLL(None).creat(b'data', 0o600) == 2"
+REDIRECT = "file = open('data', 'w'); os.dup2(file.fileno(), 2); file.close()"
 
 
 @pytest.mark.parametrize(
@@ -77,6 +78,12 @@ OPEN_AS_C_DOES = "assert ctypes.CDLL(None).creat(b'data', 0o600) == 2"
         ("", "os.close(2); " + OPEN_AS_C_DOES, False),
         ("", "os.close(2); file = open('data', 'w'); assert file.fileno() == 2", False),
         ("", "file = open('data', 'w'); os.dup2(file.fileno(), 2)", True),
+        ("", REDIRECT, True),
+        ("", "ctypes.CDLL(None).dup3(file := os.open('data', 0o101), 2, 0); os.close(file)", True),
+        ("", "c = ctypes.CDLL(None); c.freopen(b'data', b'w', ctypes.c_void_p.in_dll(c, 'stderr'))", True),
+        ("", "c = ctypes.CDLL(None); c.freopen64(b'data', b'w', ctypes.c_void_p.in_dll(c, 'stderr'))", True),
+        ("", REDIRECT + "; import subprocess; subprocess.run('true', stderr=subprocess.DEVNULL)", True),
+        ("", REDIRECT.replace("data", "log") + "; os.close(2); " + OPEN_AS_C_DOES, False),
         ("2>data", "pass", True),
     ],
 )

@@ -59,7 +59,15 @@ def test_an_output_replaces_only_its_own_kind(flag, samples, record, tmp_path):
 @pytest.mark.usefixtures("samples")
 def test_what_holds_a_command_line_is_created_private(record):
     modes = {flag: stat.S_IMODE((record.parent / flag).stat().st_mode) for flag in FLAGS}
-    assert modes == dict.fromkeys(FLAGS, 0o600) | {"--junit": 0o644}
+    assert modes == dict.fromkeys(FLAGS, 0o600)
+
+
+@pytest.mark.parametrize("flag", FLAGS)
+def test_only_metrics_stay_readable_by_others_when_they_are_replaced(flag, tmp_path, record):
+    (tmp_path / "old").touch()
+    (tmp_path / "old").chmod(0o644)
+    assert write(flag, tmp_path / "old", record).returncode == 0
+    assert stat.S_IMODE((tmp_path / "old").stat().st_mode) == (0o644 if flag == "--prometheus" else 0o600)
 
 
 def test_a_file_that_the_swept_program_wrote_meanwhile_is_kept(tmp_path):
@@ -71,6 +79,25 @@ def test_a_file_that_the_swept_program_wrote_meanwhile_is_kept(tmp_path):
 def test_the_log_is_not_written_into_a_record(record):
     done = vramguard("run", "--log-file", record, "--", "true")
     assert (done.returncode, "would write into the record" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status"),
+    [
+        ("train.py", "import vramguard\n", 2),
+        ("catalog.csv", "1,2\n", 2),
+        ("Makefile", "all:\n", 2),
+        ("a.out", "\x7fELF\0", 2),
+        ("job.out", "step 1\n", 0),
+        ("train.log.1", "step 1\n", 0),
+        ("notes", "2026-01-01T00:00:00Z vramguard[7]: warning: x\n", 0),
+        ("empty.py", "", 0),
+    ],
+)
+def test_the_log_is_appended_only_to_a_log(name, content, status, tmp_path):
+    (tmp_path / name).write_text(content)
+    done = vramguard("run", "--log-file", name, "--", "true", cwd=tmp_path)
+    assert (done.returncode, "which is not a log" in done.stderr) == (status, status == 2)
 
 
 @pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space left"), (">&-", "Bad file descriptor")])

@@ -61,7 +61,7 @@ def test_a_bad_site_comes_with_its_stack_and_a_command_that_reproduces_it():
     assert "planted_faults.py:" in done.stdout.partition("Stack:")[2]
     (line,) = [line.partition("Reproduce: ")[2] for line in done.stdout.splitlines() if "Reproduce: " in line]
     assert " run --no-guard --loan 0 --sim l4:1GiB --fail-at @" in line
-    assert run("sh", "-c", line, shim=False).stdout == "sum 0\ndone\n"
+    assert run("sh", "-c", line, shim=False).stdout == "sum 0\ntotal 7\n"
 
 
 def test_a_good_program_passes_and_stay_full_is_harder():
@@ -77,7 +77,9 @@ def test_a_good_program_passes_and_stay_full_is_harder():
         ("retries", "clean-error", 2),
         ("retries_on_other_lines", "wrong-result", 3),
         ("retries_in_a_loop", "wrong-result", 16),
-        ("retries_for_ever", "completed", 32),
+        ("retries_in_a_long_loop", "wrong-result", 32),
+        ("backs_off", "wrong-result", 4),
+        ("miscounts_over_a_framework_that_backs_off", "wrong-result", 2),
         ("miscounts_over_a_framework", "wrong-result", 3),
         ("recovers_over_a_framework", "completed", 3),
     ],
@@ -87,6 +89,10 @@ def test_a_site_stays_full_through_retries(fault, outcome, failures):
     assert (site["outcome"], site["reproduce"].partition("--fail-at")[2].count("@")) == (outcome, failures)
     assert ("sum 0" in run("sh", "-c", site["reproduce"], shim=False).stdout) == (outcome == "wrong-result")
     assert vramguard("run", *SIM, "--fail-at", site["site"], "--", *PLANTED, fault).stdout.count("sum 0") == 0
+
+
+def test_a_program_that_retries_for_ever_hangs():
+    assert sweep("--timeout", 8, "--", *PLANTED, "retries_for_ever").outcomes == ["hung"]
 
 
 def test_the_next_site_is_no_retry():
@@ -108,7 +114,7 @@ def test_a_graph_that_takes_memory_is_a_site():
 def test_a_graph_has_no_number():
     program = (*PLANTED, "aborts_without_a_graph", "miscounts")
     for when in ("1", "1+"):
-        assert vramguard("run", *SIM, "--fail-at", when, "--", *program).stdout == "sum 0\ndone\n"
+        assert vramguard("run", *SIM, "--fail-at", when, "--", *program).stdout == "sum 0\ntotal 7\n"
 
 
 def test_warps_graph_is_refused_as_on_a_full_device():
@@ -149,6 +155,7 @@ def test_a_worker_that_crashes_is_a_crash_whatever_its_parent_makes_of_it(status
         ("dies_in_faulthandler", signal.SIGSEGV),
         ("exits_in_its_handler", signal.SIGSEGV),
         ("is_killed", signal.SIGKILL),
+        ("terminates_itself", signal.SIGTERM),
         ("overflows_its_stack", signal.SIGSEGV),
         ("crashes_a_helper", signal.SIGSEGV),
         ("crashes_a_helper_of_system", signal.SIGSEGV),
@@ -161,7 +168,7 @@ def test_every_death_of_a_worker_is_seen(fault, number):
     assert f"died of signal {int(number)} " in done.sites[0]["reason"]
 
 
-@pytest.mark.parametrize("fault", ["always_crashes_a_helper", "kills_its_helper"])
+@pytest.mark.parametrize("fault", ["always_crashes_a_helper", "kills_its_helper", "terminates_its_helper"])
 def test_a_death_that_the_program_intends_is_no_crash(fault):
     done = sweep("--", *PLANTED, fault)
     assert (done.returncode, done.outcomes) == (0, ["clean-error"])
@@ -195,13 +202,13 @@ def test_filter_and_list():
 def test_a_budget_tries_the_most_different_sites_first_and_says_what_it_left_out(tmp_path):
     program = tmp_path / "program.py"
     program.write_text(
-        "import ctypes, os, sys; from tests.support import driver; driver.start(); print('ran', flush=True)\n"
+        "import ctypes, os, sys; from tests.support import driver; driver.start()\n"
         "def take(): driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(512))\n"
         "def build():\n take()\n take()\n"
         "build()\n"
         "take()\n"
         "driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(512))\n"
-        "print(os.environ.get('VRAMGUARD_FAIL_AT', 'clean'), file=open(sys.argv[1], 'a'))\n"
+        "print(os.environ.get('VRAMGUARD_FAIL_AT', 'clean'), file=open(sys.argv[1], 'a')); print('ran')\n"
     )
     words = ("--", sys.executable, program, tmp_path / "order")
     done = sweep("--budget", "1 h", *words)
@@ -267,6 +274,16 @@ def test_secrets_are_masked_in_what_is_passed_on(tmp_path):
     done = sweep("--junit", tmp_path / "x", "--", "env", "HF_TOKEN=hunter22", *PLANTED, "aborts")
     for text in ((tmp_path / "x").read_text(), str(done.result)):
         assert ("HF_TOKEN=***" in text, "hunter22" in text) == (True, False)
+
+
+def test_so_are_those_that_the_program_prints(tmp_path):
+    token = "hunter22" + 30 * "z"
+    words = ("env", f"HF_TOKEN={token}", *PLANTED, "prints_its_environment")
+    done = sweep("--junit", tmp_path / "x", "--", *words)
+    assert (done.outcomes, done.result["output_varies"]) == (["wrong-result"], True)
+    for text in ((tmp_path / "x").read_text(), str(done.result)):
+        assert ("it printed '*** " in text, "hunter22" in text) == (True, False)
+    assert "config: ['***']" in (tmp_path / "x").read_text()
 
 
 def start_sweep(*words, env=None, **streams):

@@ -25,7 +25,19 @@ def test_a_result_on_a_line_with_a_timing_is_compared():
         ("sum 42 in  9.5 ms", "sum 42 in 10.25 ms", "sum 42 in 1.5e-3 ms", "sum -42 in 9.5 ms"),
         ('{"t":0.5,"sum":42}', '{"t":0.7,"sum":42}', '{"t":1.25,"sum":42}', '{"t":0.7,"sum":42.5}'),
         ("09:59:58,120 sum 42", "09:59:58,970 sum 42", "10:00:01,003 sum 42", "09:59:58,970 sum 0"),
-        ("fell 1.5 s, took 3 s", "fell 1.5 s, took 4 s", "fell 1.5 s, took 5 s", "fell 1.6 s, took 4 s"),
+        ("fell 1.5032 s in 3 s", "fell 1.5032 s in 4 s", "fell 1.5032 s in 5 s", "fell 1.6032 s in 4 s"),
+        ("sum 42 in 0.1 s", "sum 42 in 0.1 s", "sum 42 in 1m 2s", "sum 0 in 0.1 s"),
+        ("9:59:58 sum 42", "9:59:58 sum 42", "10:00:01 sum 42", "9:59:58 sum 0"),
+        ("max 42 min 3", "max 42 min 3", "max 42 min 3", "max 0 min 3"),
+        ("0:42", "0:42", "0:42", "0:41"),
+        ("sum 42.000000525", "sum 42.000000384", "sum 42.000000911", "sum 0.000000000"),
+        ("1: 100234 hits", "1: 100231 hits", "1: 100240 hits", "1: 0 hits"),
+        ("pid 9001 sum 42", "pid 9003 sum 42", "pid 31000 sum 42", "pid 9003 sum 0"),
+        ("sum 42, 50.01 it/s", "sum 42, 50.02 it/s", "sum 42, 20.5 it/s", "sum 0, 50.02 it/s"),
+        ("950 ms sum 42 r 0.3", "1 s 20 ms sum 42 r 0.7", "2 s sum 42 r 0.1", "950 ms sum 0 r 0.3"),
+        ("a b sum 42 r 0.3", "c sum 42 r 0.7", "d e f sum 42 r 0.1", "c sum 0 r 0.7"),
+        ("x 0|x 42", "x 0|x 1|x 42", "x 0|x 1|x 2|x 42", "x 0|x 0"),
+        ("x 42|x 0", "x 42|x 0|x 1", "x 42", "x 0|x 0"),
         ("step 1 loss 0.31", "step 1 loss 0.32", "step 1 loss 0.3", "step 1 loss nan"),
         ("took 59s, sum 42", "took 1m 2s, sum 42", "took 1h 1m 0s, sum 42", "took 59s, sum 0"),
         ("1: 7 in 2 s|2: 8 in 2 s", "1: 7 in 3 s|2: 8 in 2 s", "1: 7 in 2 s|2: 8 in 9 s", "1: 8 in 2 s|2: 7 in 2 s"),
@@ -58,13 +70,19 @@ def test_junit_says_what_was_left_out(tmp_path):
     assert note("raises") is None
 
 
-@pytest.mark.parametrize("printing", [[], ["prints_the_time"]])
+@pytest.mark.parametrize("printing", [[], ["prints_the_time"], ["greets"], ["greets_from_c"]])
 def test_a_sweep_that_compared_nothing_does_not_pass(printing, tmp_path):
-    program = ("--junit", "x", "--", *PLANTED, *printing, "miscounts_into_a_file")
-    done = sweep(*program, cwd=tmp_path, env=SILENT)
+    program = ("--junit", "x", "--", *PLANTED, *printing, "miscounts_into_a_file", "prints_as_warp_does")
+    done = sweep(*program, cwd=tmp_path, env={"LAST_WORD": "Done.", "PYTHONUNBUFFERED": ""})
     assert (done.returncode, done.result["compared"]) == (1, {"lines": 0, "files": []})
     assert "nothing was compared" in done.stderr
     assert "--compare" in ElementTree.parse(tmp_path / "x").find(".//error").get("message")
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_only_what_follows_the_first_allocation_counts(unbuffered):
+    done = sweep("--", *PLANTED, "greets", "miscounts", env=SILENT | {"PYTHONUNBUFFERED": unbuffered})
+    assert (done.outcomes, done.result["compared"]["lines"]) == (["wrong-result"], 1)
 
 
 def test_outcomes_alone_can_be_asked_for():

@@ -24,7 +24,9 @@ def allocate(size=4096):
 
 
 def falls_back():
-    if not allocate() and not allocate(1024):
+    if allocate():
+        return
+    if not allocate(1024):
         raise MemoryError("no room")
 
 
@@ -49,6 +51,14 @@ def retries_in_a_loop():
     print("sum", 42 if any(allocate() for _ in range(10)) else 0)
 
 
+def retries_in_a_long_loop():
+    print("sum", 42 if any(allocate() for _ in range(100)) else 0)
+
+
+def backs_off():
+    print("sum", 42 if any(allocate(4096 - 512 * step) for step in range(4)) else 0)
+
+
 def retries_for_ever():
     while not allocate():
         pass
@@ -62,6 +72,11 @@ def cached():
     if driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(4096)) == 0:
         return True
     return driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(4096)) == 0
+
+def backing_off():
+    if driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(4096)) == 0:
+        return True
+    return driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(2048)) == 0
 """
 framework = {"driver": driver, "ctypes": ctypes}
 exec(compile(ALLOCATOR, "/site-packages/cupy/memory.py", "exec"), framework)
@@ -69,6 +84,30 @@ exec(compile(ALLOCATOR, "/site-packages/cupy/memory.py", "exec"), framework)
 
 def miscounts_over_a_framework():
     print("sum", 42 if framework["cached"]() else 0)
+
+
+def miscounts_over_a_framework_that_backs_off():
+    print("sum", 42 if framework["backing_off"]() else 0)
+
+
+def greets():
+    print("A model of 3 layers")
+
+
+def greets_from_c():
+    ctypes.CDLL(None).puts(b"A model of 3 layers")
+
+
+def prints_as_warp_does():
+    print("Warp 1.18.0 initialized:\n   CUDA Toolkit 12.9, Driver 13.0\n   Devices:")
+    print("Module sim 1a2b3c4 load on device 'cuda:0' took 0.25 ms  (cached)")
+
+
+def prints_its_environment():
+    """The padding puts a token across the place where a quoted line is cut."""
+    token = os.environ["HF_TOKEN"]
+    print(token, time.time_ns(), allocate(), 170 * ".", token)
+    print("config:", [token], 380 * ".", token, file=sys.stderr)
 
 
 def recovers_over_a_framework():
@@ -132,6 +171,10 @@ def is_killed():
     allocate() or os.kill(os.getpid(), signal.SIGKILL)
 
 
+def terminates_itself():
+    allocate() or os.kill(os.getpid(), signal.SIGTERM)
+
+
 def overflows_its_stack():
     sys.setrecursionlimit(2**31 - 1)
     resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
@@ -163,6 +206,13 @@ def kills_its_helper():
     if not allocate():
         with subprocess.Popen(["sleep", "600"]) as helper:
             helper.kill()
+        raise MemoryError("no room")
+
+
+def terminates_its_helper():
+    if not allocate():
+        with subprocess.Popen(["sleep", "600"]) as helper:
+            helper.terminate()
         raise MemoryError("no room")
 
 
@@ -227,4 +277,4 @@ def prints_the_time():
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         globals()[name]()
-    print(os.environ.get("LAST_WORD", "done"))
+    print(os.environ.get("LAST_WORD", "total 7"))

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import time
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
 import pytest
@@ -222,6 +223,26 @@ def behind_destroyed_pools():
 
 def test_all_that_a_destroyed_pool_keeps_counts(either_driver):
     assert call(behind_destroyed_pools, sim=either_driver, limit=2 * PIECE).value == [4, 2 * PIECE, 2 * PIECE, True, 0]
+
+
+def frees_behind_destroyed_pools(*counts):
+    """The processor time of the same frees, after each further count of pools was destroyed while in use."""
+    driver.start()
+    seconds = []
+    for count in counts:
+        for pool in [kinds.new_pool() for _ in range(count)]:
+            kinds.take("cuMemAllocFromPoolAsync", c_size_t(512), pool, None)
+            driver.call("cuMemPoolDestroy", pool)
+        start = time.process_time()
+        for _ in range(1000):
+            driver.call("cuMemFree_v2", c_uint64(0))  # Any other makes the simulated driver visit each pool.
+        seconds.append(time.process_time() - start)
+    return seconds
+
+
+def test_a_free_does_not_visit_every_destroyed_pool():
+    few, many = call(frees_behind_destroyed_pools, 10, 1000, sim="l4:64GiB").value
+    assert many < 5 * few
 
 
 def after_the_current_pool_is_destroyed():

@@ -1,9 +1,11 @@
 """The records of one run's processes, and of runs that follow each other."""
 
 import ctypes
+import fcntl
 import json
 import os
 import shlex
+import shutil
 import signal
 import stat
 import sys
@@ -107,11 +109,13 @@ def test_stale_ranks_are_warned_of_in_every_view(tmp_path):
     guarded(tmp_path / "rank-%r", *ranks(2))
     records, warnings = report(*files)
     new, old = records[0]["began"], records[3]["began"]
-    assert warnings == [f"the records are of 2 different runs: ranks 2-3 began at {old}; ranks 0-1 began at {new}"]
+    assert [record["later_run_unix_ms"] is not None for record in records] == [False, False, True, True]
+    mixture = f"the records are of 2 different runs: ranks 2-3 began at {old}; ranks 0-1 began at {new}"
+    assert warnings[2:] == [mixture]
     done = vramguard("report", *files)
-    assert (warnings[0] in done.stderr, done.stdout.count(old) >= 2) == (True, True)
+    assert (mixture in done.stderr, done.stdout.count(old) >= 2) == (True, True)
     for flag, words in (("--html", "2 different runs"), ("--trace", "mixed"), ("--torch-snapshot", "mixed")):
-        assert warnings[0] in vramguard("report", flag, tmp_path / flag[2:], *files).stderr
+        assert mixture in vramguard("report", flag, tmp_path / flag[2:], *files).stderr
         content = (tmp_path / flag[2:]).read_text(errors="replace").rpartition('{"format":1,')[2]
         assert (words in content, old in content, new in content) == (True, True, True)
 
@@ -141,6 +145,44 @@ def test_a_run_that_fails_before_it_allocates_marks_the_old_record_and_keeps_it(
     assert record["began"] == time.strftime("%F %T UTC", time.gmtime(record["began_unix_ms"] // 1000))
     assert f"The run began at {record['began']}." in vramguard("report", tmp_path / "r").stdout
     assert peaks([record]) == [3]
+
+
+@pytest.mark.parametrize("name", ["rank-%r", "[%%]-%p", "r"])
+def test_it_marks_the_record_of_every_process_and_no_copy(name, tmp_path):
+    guarded(tmp_path / name, *ranks(3))
+    files = sorted(tmp_path.iterdir())
+    copy = shutil.copy(files[0], f"{files[0]}.0")
+    guarded(tmp_path / name, "false")
+    assert [record["later_run_unix_ms"] is not None for record in report(*files, copy)[0]] == [True, True, True, False]
+
+
+def test_a_run_removes_the_records_beside_the_one_that_it_replaces_and_nothing_else(tmp_path):
+    guarded(tmp_path / "r", *ranks(3))
+    _, in_use, idle = sorted(tmp_path.iterdir())
+    kept = {tmp_path / "r", in_use, shutil.copy(idle, tmp_path / "r.0"), shutil.copy(idle, tmp_path / "r.old")}
+    with in_use.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        guarded(tmp_path / "r", *job(1))
+    assert set(tmp_path.iterdir()) == kept
+    guarded(tmp_path / "r", *job(1))  # What is left is of another run than the record that this one replaces.
+    assert set(tmp_path.iterdir()) == kept
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("ending", ["exit", "null"])
+def test_a_process_that_ends_gives_the_unused_space_back(ending, tmp_path):
+    run(PROGRAMS / "call_sites", ending, sim=SIM, fail_at=2, report=tmp_path / "r")
+    assert (tmp_path / "r").stat().st_blocks * 512 < 2 * MIB
+    assert report(tmp_path / "r")[1] == []
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(("call", "number"), [("os.abort()", signal.SIGABRT), ("ctypes.string_at(0)", signal.SIGSEGV)])
+def test_a_crash_under_faulthandler_is_reported(call, number, tmp_path):
+    script = f"from {__name__} import *; take(2048); {call}"
+    done = run(sys.executable, "-X", "faulthandler", "-c", script, report=tmp_path / "r", **SMALL)
+    assert (done.returncode, done.stderr.count("asked for 2 GiB")) == (-number, 1)
+    assert ("Fatal Python error" in done.stderr, report(tmp_path / "r")[0][0]["signal"]) == (True, number)
 
 
 def end(how, mib):

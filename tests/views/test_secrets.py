@@ -24,9 +24,21 @@ MASKED = [
     ["HF_TOKEN='{}' python train.py --auth {} --steps 3; echo done"],
     ["Authorization: {}"],
     ["curl -H 'X: Bearer {}'"],
+    ["https://{}@git.invalid/x"],
+    ["--api-keys", "{}"],
+    ["--api-key", "{}", "{}"],
+    ["--secrets", "{}"],
+    ["--SECRET_KEY_BASE={}"],
+    ["--token-value", "{}"],
+    ["--password-str", "{}"],
+    ["--dbpass", "{}"],
+    ["--pw", "{}"],
+    ["-u", "me:{}"],
+    ["curl --user me:{} -s"],
 ]
 KEPT = ["--max-tokens", "5", "--tokenizer", "gpt2", "--eos-token", "</s>", "--use-auth-token", "--steps=3"]
 KEPT += ["--key-file", "a.pem", "--bypass", "cache", "hf_model_name_or_path", "http://db.invalid:80/a@b", ""]
+KEPT += ["-u", "train.py", "ssh://git@git.invalid/x", "https://git.invalid/@me", "--passes", "2"]
 
 
 def filled(value):
@@ -44,6 +56,20 @@ def record(tmp_path_factory):
 
 def test_values_are_masked_and_the_rest_is_kept(record):
     assert read_record(record)["command"][1:] == [*filled("***"), "***", "***", "--password=***", *KEPT]
+
+
+@pytest.mark.parametrize(
+    ("given", "masked"),
+    [
+        (["postgres://me:a/b@c@db.invalid/x"], ["postgres://me:***@db.invalid/x"]),
+        (["https://abc:x-oauth-basic@git.invalid"], ["https://***@git.invalid"]),
+        (["serve --api-key a b --port 1"], ["serve --api-key *** --port 1"]),
+        (["--api-key", "a", "python", "x.py"], ["--api-key", "***", "python", "x.py"]),
+    ],
+)
+def test_a_secret_is_masked_to_its_end_and_no_further(given, masked, tmp_path):
+    run(PROGRAMS / "call_sites", *given, sim=SIM, report=tmp_path / "r", report_events=0)
+    assert read_record(tmp_path / "r")["command"][1:] == masked
 
 
 def test_the_record_itself_has_none(record):
