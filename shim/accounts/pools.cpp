@@ -26,7 +26,7 @@ void Pools::forget(CUmemoryPool pool) {
     const std::scoped_lock lock(mutex_);
     known_.erase(pool);
   }
-  poll_until(std::chrono::seconds(2), [&] { return borrowers_.load() == 0; });
+  poll_until(std::chrono::seconds(2), [&] { return readers_.load() == 0; });
 }
 
 bool Pools::holds_memory_after_trim(CUmemoryPool pool) const {
@@ -101,7 +101,7 @@ void Pools::note_use(CUdevice device, CUmemoryPool pool) {
 }
 
 void Pools::with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemoryPool>)> use) {
-  ++borrowers_;
+  ++readers_;
   std::vector<CUmemoryPool> pools;
   CUmemoryPool standard = nullptr;
   if ((devices_with_pools_.load() & bit(device)) != 0 &&
@@ -116,7 +116,7 @@ void Pools::with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemor
     }
   }
   use(pools);
-  --borrowers_;
+  --readers_;
 }
 
 }  // namespace vramguard

@@ -1,5 +1,5 @@
-/* The exported driver functions. Each jumps to its door in doors.cpp, which so sees the caller's own return
-   address. Assembly needs no parameter lists, and is not renamed by cuda.h's macros. */
+/* The exported driver functions. Each jumps to its entry point in entry_points.cpp, which therefore sees the
+   return address of the real caller. Assembly needs no parameter lists, and is not renamed by the macros of cuda.h. */
 #include "shim/loader/asm.h"
 
 #if defined(__x86_64__)
@@ -11,7 +11,7 @@
     .text
     .globl vramguard_exports_begin, vramguard_exports_end
 vramguard_exports_begin:
-#define HOOK(symbol, type, handler) BEGIN_FUNCTION(symbol); JUMP_THROUGH(vramguard_door_##symbol); END_FUNCTION(symbol);
+#define HOOK(symbol, type, handler) BEGIN_FUNCTION(symbol); JUMP_THROUGH(vramguard_entry_##symbol); END_FUNCTION(symbol);
 #include "shim/hooks/hooks.def"
 vramguard_exports_end:
 

@@ -1,18 +1,10 @@
 #include "shim/hooks/spill_handlers.hpp"
-#include "shim/ladder/ladder.hpp"
 
 namespace vramguard::hooks {
 
-CUresult Instantiate::instantiate(const HookCall& call, Forward forward) {
-  return Retry::handle(
-      call, [&] { return ladder().spill != nullptr ? ladder().spill->submit(forward) : forward(); });
-}
-
 void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph graph) {
-  ladder().graph_was_instantiated(call.caller, executable, graph);
-  if (const auto& spill = ladder().spill)
-    spill->with_recordings(
-        [&](spill::Recordings& recordings) { recordings.instantiated(executable, graph); });
+  core().graph_admission.note_instantiated(call.caller, executable, graph);
+  if (const auto& spill = core().spill) spill->access.recordings.instantiated(executable, graph);
 }
 
 CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantiateWithParams_v12000 real,
@@ -30,7 +22,7 @@ CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantia
   parameters->result_out = without_upload.result_out;
   if (status != CUDA_SUCCESS) return status;
 
-  const Driver& driver = ladder().driver;
+  const Driver& driver = core().driver;
   status =
       UploadGraph::handle(call, driver.cuGraphUpload, *executable, call.name_of(parameters->hUploadStream));
   if (status == CUDA_SUCCESS) return status;
@@ -43,29 +35,34 @@ CUresult InstantiateAndUpload::handle(const HookCall& call, PFN_cuGraphInstantia
 
 CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real, CUgraphExec executable,
                              CUstream stream) {
-  return ladder().map_graph({call.symbol, call.caller}, executable, call.name_of(stream), false,
-                            [&] { return real(executable, stream); });
+  return core().graph_admission.admit(call, executable, call.name_of(stream), GraphAdmission::Use::upload,
+                                      [&] { return real(executable, stream); });
 }
 
 CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real, CUgraphExec executable,
                              CUstream stream) {
-  spill::Spill* spill = ladder().spill.get();
-  if (spill != nullptr) spill->before_graph(executable, call.name_of(stream));
+  Core& parts = core();
+  const spill::Work work{call.name_of(stream), executable};
   const auto launch = [&] { return real(executable, stream); };
-  return ladder().map_graph({call.symbol, call.caller}, executable, call.name_of(stream), true,
-                            [&] { return spill != nullptr ? spill->submit(launch) : launch(); });
+  // Placement may take device memory, which it must not do once admission has counted on that. So a graph
+  // that allocates is placed first, and then launched as work whose addresses are not read.
+  const bool allocates = parts.spill != nullptr && parts.accounts.graphs.find(executable) != nullptr;
+  if (allocates) parts.spill->scheduler.submit(work, [] { return CUDA_SUCCESS; });
+  return parts.graph_admission.admit(call, executable, work.stream, GraphAdmission::Use::launch, [&] {
+    return parts.spill == nullptr || allocates ? parts.submit(launch)
+                                               : parts.spill->scheduler.submit(work, launch);
+  });
 }
 
 CUresult DestroyGraph::handle(const HookCall& /*call*/, PFN_cuGraphExecDestroy_v10000 real,
                               CUgraphExec executable) {
-  ladder().accounts.graphs.forget(executable);
-  if (const auto& spill = ladder().spill)
-    spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(executable); });
+  core().accounts.graphs.forget(executable);
+  if (const auto& spill = core().spill) spill->access.recordings.forget(executable);
   return real(executable);
 }
 
 CUresult ForgetGraph::handle(const HookCall& /*call*/, PFN_cuGraphDestroy_v10000 real, CUgraph graph) {
-  ladder().spill->with_recordings([&](spill::Recordings& recordings) { recordings.forget(graph); });
+  core().spill->access.recordings.forget(graph);
   return real(graph);
 }
 

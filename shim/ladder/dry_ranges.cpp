@@ -41,7 +41,7 @@ bool DryRanges::release(CUdeviceptr address, CUstream stream) {
   for (const Range& range : freed) {
     const RelaxedCapture relaxed(driver_);
     if (!range.is_backed || device_is_done(range.address == address ? stream : nullptr)) {
-      give_back(range);
+      destroy(range);
       continue;
     }
     const std::scoped_lock lock(mutex_);
@@ -63,7 +63,7 @@ bool DryRanges::device_is_done(CUstream stream) {
   return is_done;
 }
 
-void DryRanges::give_back(const Range& range) {
+void DryRanges::destroy(const Range& range) {
   if (range.is_backed) driver_.cuMemUnmap(range.address, range.bytes);
   if (range.bytes > 0) {
     driver_.cuMemAddressFree(range.address, range.bytes);
@@ -73,11 +73,12 @@ void DryRanges::give_back(const Range& range) {
   --count_;
 }
 
-std::vector<DryRanges::Range> DryRanges::unbacked_for(uint64_t word) const {
+std::vector<DryRanges::Range> DryRanges::unbacked_ranges_at(uint64_t word) const {
   std::vector<Range> found;
   const std::scoped_lock lock(mutex_);
   for (const auto& [address, range] : ranges_) {
-    if (!range.is_backed && word != 0 && (range.holds(word) || range.owner == word)) found.push_back(range);
+    if (!range.is_backed && word != 0 && (range.contains(word) || range.owner == word))
+      found.push_back(range);
   }
   return found;
 }
@@ -105,7 +106,7 @@ CUresult DryRanges::back(const Range& range) {
 void DryRanges::change(CUdeviceptr inside, FunctionRef<void(Range&)> edit) {
   const std::scoped_lock lock(mutex_);
   for (auto& [address, range] : ranges_) {
-    if (range.holds(inside)) edit(range);
+    if (range.contains(inside)) edit(range);
   }
 }
 
