@@ -26,17 +26,17 @@ bool is_junit(std::string_view start) {
 bool is_metrics(std::string_view start) { return start.starts_with("# HELP vramguard_"); }
 
 bool is_our_log(std::string_view start) {
-  return has(start, "Z vramguard[") || start.starts_with("vramguard: ");
+  return contains(start, "Z vramguard[") || start.starts_with("vramguard: ");
 }
 
-bool is_plain_text(std::string_view start) { return !start.starts_with("#!") && !has(start, {"\0", 1}); }
+bool is_plain_text(std::string_view start) { return !start.starts_with("#!") && !contains(start, {"\0", 1}); }
 
 /// As `job.out`, `train.log.1` and `log.txt` are.
 bool is_named_as_log(const std::string& path) {
   const std::string name = lowercase(file_name(path));
   const std::string_view ending = std::string_view(name).substr(name.rfind('.') + 1);
   if (ending == "log" || ending == "out" || ending == "err") return true;
-  return has(name, "log") && (ending == name || ending == "txt" || parse_count(ending));
+  return contains(name, "log") && (ending == name || ending == "txt" || parse_count(ending));
 }
 
 }  // namespace
