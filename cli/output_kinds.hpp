@@ -14,4 +14,7 @@ extern const OutputKind kMetricsOutput;
 /// The wrong call, if `flag` names a file of another kind. Changes nothing.
 Result<void> check_replaceable(std::string_view flag, const std::string& path, const OutputKind& kind);
 
+/// Whether lines may be appended there: nothing is there yet, or a log of ours, or text under a log's name.
+bool may_be_log(const std::string& path);
+
 }  // namespace vramguard::cli
