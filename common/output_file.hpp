@@ -13,7 +13,8 @@ struct OutputKind {
   std::string_view name;  ///< As in "it is not a vramguard page".
   /// Whether a file that starts so is of this kind. Gets up to 4 KiB. Null takes every file for one.
   bool (*recognizes)(std::string_view start) = nullptr;
-  bool is_private = false;  ///< A new file is for its owner alone, whatever the umask.
+  bool is_private = false;    ///< The file is for its owner alone, whatever the umask.
+  bool stays_shared = false;  ///< A private one keeps the mode that its owner has given it since.
 };
 
 /// Whether writing `path` would destroy a file of another kind, or one that cannot be read. An empty file is
@@ -23,8 +24,8 @@ bool would_replace_other_kind(const std::string& path, const OutputKind& kind);
 /// Owns an output file that a user asked for, while it is being written.
 ///
 /// It is written to a draft, which replaces the old file only once it is complete, only if the old file is of
-/// the same kind, and with the old file's mode. A device, a pipe, and the file that standard output or error
-/// goes to, are written directly.
+/// the same kind, and with the old file's mode unless it is private. A device, a pipe, and the file that
+/// standard output or error goes to, are written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::string path, OutputKind kind = {});

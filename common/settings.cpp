@@ -191,6 +191,12 @@ Result<std::string> expand_report_path(std::string_view pattern, uint64_t pid, u
   return path;
 }
 
+std::string as_report_pattern(std::string_view path) {
+  std::string pattern;
+  for (const char letter : path) pattern.append(letter == '%' ? 2 : 1, letter);
+  return pattern;
+}
+
 std::string_view environment_value(std::string_view name, const char* const* environment) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;

@@ -1,8 +1,10 @@
 #include "shim/hooks/spill_handlers.hpp"
+#include "shim/warp/reach.hpp"
 
 namespace vramguard::hooks {
 
 void Instantiate::note(const HookCall& call, CUgraphExec executable, CUgraph graph) {
+  if (auto* reaches = warp::graph_reaches()) reaches->instantiated(core().driver, executable, graph);
   core().graph_admission.note_instantiated(call.caller, executable, graph);
   if (const auto& spill = core().spill) spill->access.recordings.instantiated(executable, graph);
 }
@@ -41,6 +43,10 @@ CUresult UploadGraph::handle(const HookCall& call, PFN_cuGraphUpload_v11010 real
 
 CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real, CUgraphExec executable,
                              CUstream stream) {
+  const auto describe = [&] {
+    return warp::Work{.graph = executable, .graph_stream = call.name_of(stream), .caller = call.caller};
+  };
+  if (const auto answer = warp::screen(describe)) return *answer;
   Core& parts = core();
   const spill::Work work{call.name_of(stream), executable};
   const auto launch = [&] { return real(executable, stream); };
@@ -57,6 +63,7 @@ CUresult LaunchGraph::handle(const HookCall& call, PFN_cuGraphLaunch_v10000 real
 CUresult DestroyGraph::handle(const HookCall& /*call*/, PFN_cuGraphExecDestroy_v10000 real,
                               CUgraphExec executable) {
   core().accounts.graphs.forget(executable);
+  if (auto* reaches = warp::graph_reaches()) reaches->forget(executable);
   if (const auto& spill = core().spill) spill->access.recordings.forget(executable);
   return real(executable);
 }
