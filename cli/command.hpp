@@ -8,7 +8,7 @@
 namespace vramguard::cli {
 
 /// The exit status for a mistake on the command line.
-inline constexpr int kWrongCall = 2;
+inline constexpr int kUsageError = 2;
 
 /// What to do once the command line has chosen a subcommand. Owns what its flags write to, and returns the
 /// exit status.

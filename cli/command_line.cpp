@@ -129,21 +129,21 @@ int run_command_line(std::span<const Command> commands, Words words) {
     const CLI::App& subcommand = *app.get_subcommand(chosen->name);
     const auto call = split_call(words, runs_a_program,
                                  [&](const std::string& flag) { return shape_of(subcommand, flag); });
-    if (!call) return fail(call.error(), kWrongCall);
+    if (!call) return fail(call.error(), kUsageError);
     words = call->own;
     program = call->program;
   }
   try {
     app.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kWrongCall;
+    return app.exit(error) == 0 ? 0 : kUsageError;
   }
   if (chosen == commands.end()) {
     std::cerr << app.help();
-    return kWrongCall;
+    return kUsageError;
   }
   if (runs_a_program && program.empty())
-    return fail({"name a program: vramguard " + words.front() + " [flags] -- CMD"}, kWrongCall);
+    return fail({"name a program: vramguard " + words.front() + " [flags] -- CMD"}, kUsageError);
   return actions[chosen - commands.begin()](program);
 }
 

@@ -142,7 +142,7 @@ Result<void> Launch::apply_settings() const {
 
 int Launch::with_settings(FunctionRef<int()> action) const {
   const auto applied = apply_settings();
-  return applied.failed() ? fail(applied.error(), kWrongCall) : action();
+  return applied.failed() ? fail(applied.error(), kUsageError) : action();
 }
 
 std::vector<std::string> Launch::run_command(const std::string& fault,

@@ -11,7 +11,7 @@
 
 namespace vramguard::cli {
 
-/// Says so before a long run, if its result could not be written. Changes nothing.
+/// Fails if `path` could not be written, so that the user learns it before a long run. It changes nothing.
 Result<void> check_writable(const std::string& flag, const std::string& path);
 
 /// Whether two outputs would land in one file, which need not exist yet. A device, such as /dev/null, takes
@@ -21,9 +21,10 @@ bool is_same_path(const std::string& one, const std::string& other);
 /// Adds one of our libraries to `LD_PRELOAD`. The paths are those that `locate` takes.
 Result<void> preload_library(const std::string& built, const std::string& installed);
 
-/// Finds it, and says that it is used.
+/// Finds the simulated driver, and tells the user that it is in use.
 Result<std::string> simulated_driver(const std::string& devices);
 
+/// Owns the values of the flags that stand for settings, and turns them into the environment of the program.
 class Launch {
  public:
   /// Adds a flag for each setting, or for `only` these. They write into this object.
@@ -38,7 +39,8 @@ class Launch {
   /// Adds the shim, and the simulated driver if it was asked for, to the environment.
   static Result<void> preload();
 
-  /// Becomes the command. If that fails, says why and returns the status that a shell would give.
+  /// Replaces this process by the command. If that fails, prints why and returns the status that a shell
+  /// would give.
   static int exec(std::vector<std::string> words);
 
   /// The `vramguard run` that has this process's settings, and fails `fault`.

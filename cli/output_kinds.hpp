@@ -11,7 +11,7 @@ extern const OutputKind kTorchSnapshotOutput;
 extern const OutputKind kJunitOutput;
 extern const OutputKind kMetricsOutput;
 
-/// The wrong call, if `flag` names a file of another kind. Changes nothing.
+/// Fails if `flag` names an existing file of another kind. It changes nothing.
 Result<void> check_replaceable(std::string_view flag, const std::string& path, const OutputKind& kind);
 
 /// Whether lines may be appended there: nothing is there yet, or a log of ours, or text under a log's name.

@@ -104,21 +104,21 @@ Result<uint64_t> free_bytes(const PlanOptions& options, const std::optional<Size
 }
 
 int plan(const PlanOptions& options, const Settings& settings, const mpm::RateFile& file) {
-  if (!options.particles) return fail({"plan needs --particles N, or --list or --forget"}, kWrongCall);
+  if (!options.particles) return fail({"plan needs --particles N, or --list or --forget"}, kUsageError);
   const auto particles = parse_number("--particles", *options.particles);
   const auto worlds = parse_number("--worlds", options.worlds);
-  if (!particles || !worlds) return fail(particles ? worlds.error() : particles.error(), kWrongCall);
+  if (!particles || !worlds) return fail(particles ? worlds.error() : particles.error(), kUsageError);
   std::optional<Size> given;
   if (options.free) {
     const auto size = parse_size(*options.free);
     if (!size)
-      return fail({"--free '" + printable(*options.free) + "': " + size.error().message}, kWrongCall);
+      return fail({"--free '" + printable(*options.free) + "': " + size.error().message}, kUsageError);
     given = *size;
   }
   const mpm::Scene scene{*particles, *worlds, options.body, !options.eager};
   const auto samples = file.read(options.scene.value_or(""));
   auto plan = mpm::make_plan(scene, samples, std::nullopt);
-  if (!plan) return fail(plan.error(), kWrongCall);
+  if (!plan) return fail(plan.error(), kUsageError);
   if (settings.memory_check) {
     const auto free = free_bytes(options, given);
     if (!free) return fail(free.error());
@@ -134,7 +134,7 @@ int plan(const PlanOptions& options, const Settings& settings, const mpm::RateFi
 
 int act(const PlanOptions& options) {
   const auto named = options.scene ? mpm::check_scene_name(*options.scene) : Result<void>();
-  if (named.failed()) return fail({"--scene: " + named.error().message}, kWrongCall);
+  if (named.failed()) return fail({"--scene: " + named.error().message}, kUsageError);
   const Settings settings = load_settings(environ).settings;
   const mpm::RateFile file(settings.cache_folder, {settings.log_level, settings.log_file});
   if (options.forget) return forget(options, file);

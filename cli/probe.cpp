@@ -142,19 +142,19 @@ void print(const ProbeOptions& options, const Findings& found) {
 
 int probe(const ProbeOptions& options) {
   const auto chunk = parse_size(options.chunk);
-  if (!chunk) return fail({"--chunk '" + options.chunk + "': " + chunk.error().message}, kWrongCall);
+  if (!chunk) return fail({"--chunk '" + options.chunk + "': " + chunk.error().message}, kUsageError);
   auto opened = Machine::open();
   if (!opened) return fail(opened.error());
   Machine& machine = **opened;
   if (const auto result = machine.check_device(options.device); result.failed())
-    return fail(result.error(), kWrongCall);
+    return fail(result.error(), kUsageError);
 
   const InPrimaryContext context(machine.driver, options.device);
   const auto before = machine.measure(options.device);
   if (!before) return fail(before.error());
   Findings found{.chunk = chunk->of(before->total), .before = *before};
   if (found.chunk < kSmallestChunk)
-    return fail({"--chunk '" + options.chunk + "': expected 1MiB or more"}, kWrongCall);
+    return fail({"--chunk '" + options.chunk + "': expected 1MiB or more"}, kUsageError);
   const auto measure = [&](uint64_t taken) {
     const auto room = machine.measure(options.device, taken);
     return room ? *room : DeviceMemory{};

@@ -75,7 +75,7 @@ int write_outputs(const ReportOptions& options, std::span<const Rank> ranks, Sym
 }
 
 int report(const ReportOptions& options) {
-  if (const auto result = check_paths(options); result.failed()) return fail(result.error(), kWrongCall);
+  if (const auto result = check_paths(options); result.failed()) return fail(result.error(), kUsageError);
   const bool needs_sites = !options.json || !options.chosen().empty();
   Symbols symbols;
   std::optional<JsonReport> json;
@@ -95,7 +95,7 @@ int report(const ReportOptions& options) {
   }
   std::cout.flush();  // An output may be standard output too.
   const int status = ranks.empty() ? 0 : write_outputs(options, ranks, symbols);
-  return runs.size() < options.files.size() ? kWrongCall : status;
+  return runs.size() < options.files.size() ? kUsageError : status;
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace vramguard::cli {
 Action declare_run(Flags flags) {
   return [launch = std::make_shared<Launch>(flags)](const Words& program) {
     if (const auto result = launch->apply_settings(); result.failed())
-      return fail(result.error(), kWrongCall);
+      return fail(result.error(), kUsageError);
     if (const auto result = Launch::preload(); result.failed()) return fail(result.error());
     record::begin_run();
     return Launch::exec(program);

@@ -82,7 +82,7 @@ Result<void> check(const Request& request) {
 }
 
 int sweep(Request& request, const Words& program) {
-  if (const auto result = check(request); result.failed()) return fail(result.error(), kWrongCall);
+  if (const auto result = check(request); result.failed()) return fail(result.error(), kUsageError);
   if (request.options.jobs > 1 && !request.options.comparison.paths.empty()) {
     say("warning: --jobs is ignored, since runs at once would write over each other's files for --compare");
     request.options.jobs = 1;

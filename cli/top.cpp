@@ -103,7 +103,7 @@ int write_metrics(const std::string& path, std::span<const Process> processes) {
 
 int keep_metrics(const std::string& path, const TopOptions& options, Watch& watch) {
   if (const auto result = check_replaceable("--prometheus", path, kMetricsOutput); result.failed())
-    return fail(result.error(), kWrongCall);
+    return fail(result.error(), kUsageError);
   watch.block_stop_signals();
   bool is_new = access(path.c_str(), F_OK) != 0;
   do {

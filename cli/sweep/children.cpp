@@ -41,7 +41,7 @@ void redirect(int descriptor, const fs::path& path, int flags) {
 }  // namespace
 
 Children::Children(std::vector<std::string> command) : command_(std::move(command)) {
-  // They are taken in `wait` and nowhere else, so that no signal finds the books half kept.
+  // The signals are handled only in `wait`, so that none arrives while `runs_` is being changed.
   sigemptyset(&awaited_);
   std::signal(SIGCHLD, SIG_DFL);
   for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
@@ -97,7 +97,7 @@ void Children::start(size_t job, const Variables& variables, std::optional<Secon
   runs_.emplace(pid, Run{job, folder, Clock::now(), timeout});
 }
 
-/// Returns whether it had ended. If its run is still on the books, how it ended is news for that run.
+/// Returns whether it had ended. If its run is still going, how it ended is noted for that run.
 bool Children::reap_orphan(pid_t pid) const {
   const auto run = runs_.find(getsid(pid));
   int status = 0;

@@ -1,5 +1,5 @@
-// A library that only a sweep preloads. Whatever a process dies of, its parent is told the truth, so this
-// stands in front of the calls that tell it, and leaves the sweep a note. Any of them may come from a signal
+// A library that only a sweep preloads. Whatever a process dies of, its parent learns the real status, so
+// this interposes the calls that return it, and leaves the sweep a note. Any of them may come from a signal
 // handler, or from the child of a `vfork`, so none of them allocates or locks. It also notes how much a run
 // has printed by its first allocation.
 #include <dlfcn.h>
@@ -44,7 +44,7 @@ Path output_path{};
 Path early_output_path{};
 size_t early_output = 0;
 
-/// The functions that ours stand in front of.
+/// The functions that this library interposes.
 struct Next {
   pid_t (*wait4)(pid_t, int*, int, rusage*);
   decltype(&::waitid) waitid;

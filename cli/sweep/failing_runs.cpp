@@ -16,7 +16,7 @@ std::string fault_at(const Failures& failed) {
 
 }  // namespace
 
-void say_how_to_reproduce(SweptSite& site, const Failures& failed, const Sweep& sweep) {
+void set_reproduce_command(SweptSite& site, const Failures& failed, const Sweep& sweep) {
   const auto command = Launch::run_command(fault_at(failed), sweep.command);
   site.reproduce = command_line(command);
   site.reproduce_masked = command_line(mask_secrets(command));
@@ -73,7 +73,7 @@ void FailingRuns::grade_next_ending() {
   if (site.grade.outcome == Outcome::completed && !failed_[index].stays_full) {
     if (auto more = retries_.with_retry(failed_[index].sites, trial)) return start(index, std::move(*more));
   }
-  say_how_to_reproduce(site, failed_[index], sweep_);
+  set_reproduce_command(site, failed_[index], sweep_);
   time_of_sites_done_ += site.grade.duration;
   show_progress(++sites_done_, sweep_.sites.size(), sweep_.bad_count());
 }

@@ -7,7 +7,7 @@
 namespace vramguard::cli {
 
 /// The `vramguard run` command that fails these sites as the sweep does.
-void say_how_to_reproduce(SweptSite& site, const Failures& failed, const Sweep& sweep);
+void set_reproduce_command(SweptSite& site, const Failures& failed, const Sweep& sweep);
 
 /// The runs in which an allocation fails: one for each site, and one more for each retry there.
 class FailingRuns {

@@ -12,7 +12,7 @@ namespace vramguard::cli {
 namespace {
 
 /// Null if the run went well.
-std::optional<std::string> trouble_in(const Trial& clean) {
+std::optional<std::string> failure_of(const Trial& clean) {
   const bool lost = std::ranges::any_of(
       clean.records, [](const record::Run& run) { return run.header.context_error.value != 0; });
   if (!clean.succeeded()) return clean.how_it_ended();
@@ -96,7 +96,7 @@ class Sweeper {
 
   Result<Trial> run_baseline(const Children::Variables& variables) {
     Trial trial = run_clean(variables, options_.timeout);
-    const auto trouble = trouble_in(trial);
+    const auto trouble = failure_of(trial);
     if (!trouble) return trial;
     return Error{"the command fails by itself (" + *trouble + "), so there is nothing to compare with" +
                  last_errors_of(trial)};
@@ -110,8 +110,8 @@ class Sweeper {
     sweep_.is_simulated = clean.records.front().header.simulated != 0;
     for (const SiteView& site : sites) {
       if (is_wanted(site, options_.filters))
-        say_how_to_reproduce(sweep_.sites.emplace_back(site), {{site.figures.id}, options_.stays_full},
-                             sweep_);
+        set_reproduce_command(sweep_.sites.emplace_back(site), {{site.figures.id}, options_.stays_full},
+                              sweep_);
     }
     if (!sweep_.sites.empty()) return {};
     return Error{"--filter matches none of the " + std::to_string(sites.size()) +
@@ -135,7 +135,7 @@ class Sweeper {
   /// It leaves the program's own files as they should be, and shows whether a failed run did lasting harm.
   void end_with_clean_run(const Expected& expected, Seconds timeout) {
     const Trial last = run_clean({}, timeout);
-    const auto trouble = trouble_in(last);
+    const auto trouble = failure_of(last);
     const auto difference = trouble ? trouble : expected.difference(last);
     if (!difference) return;
     sweep_.errors.push_back(

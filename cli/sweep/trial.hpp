@@ -7,7 +7,7 @@
 
 namespace vramguard::cli {
 
-/// What a run left behind.
+/// What one run of the command left behind: its output, its records, and how its processes ended.
 struct Trial {
   /// Reads the run's folder, and removes it.
   explicit Trial(const Ending& ending);

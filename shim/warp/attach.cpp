@@ -64,10 +64,10 @@ void redirect_own_calls(WarpLibrary& warp) {
   watch_staging_buffers(slots);
   for (const std::string_view needed : {"wp_alloc_device", "wp_free_device", "wp_memcpy_d2h"}) {
     if (std::ranges::none_of(slots, [&](const ImportSlot& slot) { return slot.name.starts_with(needed); }))
-      warp.do_without(needed, "is called directly, where the guard cannot see it");
+      warp.stop_relying_on(needed, "is called directly, where the guard cannot see it");
   }
   if (warp.cub.size_scan == nullptr && warp.cub.sum == nullptr)
-    warp.do_without("wp_array_sum_float_device", "is gone");
+    warp.stop_relying_on("wp_array_sum_float_device", "is gone");
 }
 
 void redirect_linked_callers(WarpLibrary& warp) {

@@ -43,7 +43,7 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
     if (size_scan == nullptr) sum(0, 0, 0, 16, 0);
     // Where that error could not be cleared, the first call has taken it. Only a kept one comes twice.
     const auto works = [&] { return size_scan(context, 1, &bytes); };
-    state.store(size_scan == nullptr || works() || works() ? State::started : State::spoiled);
+    state.store(size_scan == nullptr || works() || works() ? State::started : State::broken);
   }
   if (state.load() == State::started) started_in_.store(context);
   return state.load();
@@ -51,7 +51,7 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
 
 void CubStart::note_failed_lookup(CUdevice device) {
   State pending = State::pending;
-  state_of(device).compare_exchange_strong(pending, State::spoiled);
+  state_of(device).compare_exchange_strong(pending, State::broken);
 }
 
 }  // namespace vramguard::warp

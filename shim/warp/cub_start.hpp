@@ -20,13 +20,13 @@ struct WarpLibrary;
 /// is free.
 class CubStart {
  public:
-  enum class State : uint8_t { pending, started, spoiled, no_room };
+  enum class State : uint8_t { pending, started, broken, no_room };
 
   /// Warp's functions that can make that call with nothing to work on. Either will do.
   bool (*size_scan)(void* context, int count, size_t* bytes) = nullptr;
   void (*sum)(uint64_t input, uint64_t output, int count, int stride, int components) = nullptr;
 
-  /// Starts it if that is still to do. A null context is the current one.
+  /// Makes CUB's first call in the context, unless that has been done. A null context is the current one.
   State ensure(Core& core, const WarpLibrary& warp, CUcontext context) {
     if (context != nullptr && context == started_in_.load(std::memory_order_relaxed)) return State::started;
     return start(core, warp, context);

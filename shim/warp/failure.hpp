@@ -6,6 +6,7 @@
 
 namespace vramguard::warp {
 
+/// Why a call into Warp failed, as Python or a C caller is told.
 struct Failure {
   enum class Cause : uint8_t { memory, bad_argument, half_built_object };
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kEmpty = "It has no triangles or boxes to build from, and needs at least one.";
 constexpr const char* kNoPoints = "It has no points to build from, and needs at least one.";
-constexpr const char* kSpoiled =
+constexpr const char* kCubIsBroken =
     "Warp's first sort or scan on this device found no room for its code, and none can work until the "
     "process ends.";
 constexpr const char* kHalfBuilt =
@@ -56,7 +56,7 @@ void GuardedCall::run() {
   reserved_.plan(frame_, object_);
   destination_was_resized_ = std::ranges::any_of(
       reserved_.needs().destination.resized, [](CUdeviceptr array) { return new_arrays.contains(array); });
-  if (cub_can_run() && reserved_.hold()) {
+  if (cub_can_run() && reserved_.reserve()) {
     const Override running(this_thread.native, this);
     if (reserved_.needs().is_empty) screens_work.store(true);
     rehearse();
@@ -68,14 +68,14 @@ void GuardedCall::run() {
   reserved_.finish(succeeded);
   if (wrapper_.destructor != nullptr && entered_) remember_object();
   if (!succeeded) return report();
-  if (has_built && !reserved_.needs().has_no_points) lift_mark();
+  if (has_built && !reserved_.needs().has_no_points) clear_mark();
   if (borrowed > 0) announce_loan(wrapper_, *this);
 }
 
 bool GuardedCall::cub_can_run() {
   if (describes_a_volume(wrapper_.name)) return true;
   const CubStart::State state = wrapper_.warp.cub.ensure(core_, wrapper_.warp, object_.context);
-  if (state == CubStart::State::spoiled) stop(Failure::Cause::half_built_object, kSpoiled);
+  if (state == CubStart::State::broken) stop(Failure::Cause::half_built_object, kCubIsBroken);
   if (state == CubStart::State::no_room) {
     const InContext current(core_.driver, object_.context);
     const Override running(this_thread.native, this);
@@ -121,7 +121,7 @@ void GuardedCall::rehearse() {
 
 void GuardedCall::stop(Failure::Cause cause, const std::string& why) {
   if (is_dry) return;
-  objection_ = Failure{cause, wrapper_.name, wrapper_.name + " was refused. " + why};
+  refusal_ = Failure{cause, wrapper_.name, wrapper_.name + " was refused. " + why};
   run_dry();
 }
 
@@ -131,8 +131,8 @@ void GuardedCall::stop_if_empty() {
 
 void GuardedCall::before_read(const void* target, size_t bytes) {
   stop_if_empty();
-  if (!is_dry || left_) return;
-  left_ = true;
+  if (!is_dry || escaped_) return;
+  escaped_ = true;
   staging.free_for_read(target, bytes);
   _longjmp(exit_, 1);  // NOLINT(cert-err52-cpp)
 }
@@ -161,7 +161,7 @@ bool GuardedCall::repairs(const Quarantine::Mark& mark) const {
 // An id is the address of something that the create allocated, unless the object only wraps the caller's
 // memory.
 bool GuardedCall::has_made_object() const {
-  if (wrapper_.destructor == nullptr || object_id_ != 0 || left_ || frame_.result == 0) return false;
+  if (wrapper_.destructor == nullptr || object_id_ != 0 || escaped_ || frame_.result == 0) return false;
   return wrapper_.name.find("_create_") != std::string::npos ||
          std::ranges::count(taken, frame_.result, &Taken::address) > 0;
 }
@@ -169,7 +169,9 @@ bool GuardedCall::has_made_object() const {
 void GuardedCall::clean_up() {
   if (lookup_failed && shortfall) wrapper_.warp.cub.note_failed_lookup(shortfall->device);
   {
-    const InContext current(core_.driver, shortfall ? shortfall->context : left_ ? nullptr : object_.context);
+    const InContext current(core_.driver, shortfall  ? shortfall->context
+                                          : escaped_ ? nullptr
+                                                     : object_.context);
     this_thread.note_out_of_memory(wrapper_.warp.library);  // Running dry can leave other errors too.
     wrapper_.warp.absorb_stale_error();
     if (has_made_object()) {
@@ -180,14 +182,14 @@ void GuardedCall::clean_up() {
       vramguard_forward_call(&destroy, wrapper_.destructor, 0);
     }
     // After a return, what is still taken belongs to the native's object, if it has one.
-    if (left_ || (wrapper_.destructor != nullptr && object_id_ == 0)) free_survivors();
+    if (escaped_ || (wrapper_.destructor != nullptr && object_id_ == 0)) free_leftover_buffers();
   }
-  if (left_) core_.driver.cuCtxSetCurrent(callers_context_);
+  if (escaped_) core_.driver.cuCtxSetCurrent(callers_context_);
 }
 
 // A buffer with a tag that names no kind of object may be in some cache. Better a leak than a use after its
 // free.
-void GuardedCall::free_survivors() {
+void GuardedCall::free_leftover_buffers() {
   const WarpLibrary& warp = wrapper_.warp;
   if (!warp.shows_its_allocations) return;
   const auto find = [&](const std::string& function) { return warp.symbol(function.c_str()); };
@@ -210,7 +212,7 @@ void GuardedCall::remember_object() {
   }
   const Needs& needs = reserved_.needs();
   if (needs.growth == 0 && old_buffers_freed_.empty()) return;
-  if (left_) {
+  if (escaped_) {
     object_.lost_buffers.insert(object_.lost_buffers.end(), old_buffers_freed_.begin(),
                                 old_buffers_freed_.end());
   } else if (needs.growth > 0) {
@@ -221,7 +223,7 @@ void GuardedCall::remember_object() {
 }
 
 // A captured build has not run yet, so it only makes up for a failure that did not run either.
-void GuardedCall::lift_mark() {
+void GuardedCall::clear_mark() {
   for (const Quarantine::Mark& mark : core_.accounts.quarantine.marks()) {
     if (repairs(mark) && (has_built_outside_capture || mark.was_captured))
       core_.accounts.quarantine.remove(mark.address);
@@ -274,7 +276,7 @@ const char* GuardedCall::add_mark(Quarantine::Mark mark, const char* damage) {
 // Returns what the user should know of the state that the call left, or null.
 const char* GuardedCall::mark_damage() {
   if (object_id_ == 0) return wrapper_.wants_spare ? mark_matrix() : nullptr;
-  const bool met_damage = objection_ && objection_->cause == Failure::Cause::half_built_object;
+  const bool met_damage = refusal_ && refusal_->cause == Failure::Cause::half_built_object;
   const char* damage = entered_ && !(met_damage && work_queued == 0) ? mark_object() : nullptr;
   return lacks_earlier_buffer ? kKeepsSize : damage;
 }
@@ -288,17 +290,17 @@ bool GuardedCall::can_run_again() const {
 
 void GuardedCall::report() {
   frame_.result = 0;  // Failure, for every native that returns anything.
-  core_.stats.count(!entered_ ? Stat::refusals : left_ ? Stat::escapes : Stat::nulls);
-  const char* aftermath = mark_damage();
-  if (objection_) return set_failure(std::move(*objection_));
+  core_.stats.count(!entered_ ? Stat::refusals : escaped_ ? Stat::escapes : Stat::nulls);
+  const char* damage = mark_damage();
+  if (refusal_) return set_failure(std::move(*refusal_));
   if (!shortfall)
     return set_failure(report_impossible_request(wrapper_.name, impossible_bytes,
-                                                 reserved_.needs().is_empty ? kEmpty : aftermath));
+                                                 reserved_.needs().is_empty ? kEmpty : damage));
 
   const std::vector<size_t>& planned = reserved_.needs().buffers;
   if (wrapper_.warp.is_audited)
     shortfall->bytes = std::max(shortfall->bytes, std::accumulate(planned.begin(), planned.end(), size_t{0}));
-  Failure failure = report_failure(core_, wrapper_.name, *shortfall, aftermath);
+  Failure failure = report_failure(core_, wrapper_.name, *shortfall, damage);
   failure.may_retry = failure.may_retry && can_run_again();
   set_failure(std::move(failure));
 }

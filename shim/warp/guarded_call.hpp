@@ -18,7 +18,7 @@ class GuardedCall : public NativeScope {
  public:
   GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame);
 
-  /// The one on this thread, or null.
+  /// The guarded call that is running on this thread, or null.
   static GuardedCall* running() {
     NativeScope* native = this_thread.native;
     return native != nullptr && native->can_run_dry ? static_cast<GuardedCall*>(native) : nullptr;
@@ -30,13 +30,15 @@ class GuardedCall : public NativeScope {
   /// Makes the native run dry for a reason other than memory.
   void stop(Failure::Cause cause, const std::string& why);
 
-  /// Before a kernel or a read, which is where a builder that has no items goes out of bounds.
+  /// Stops a builder that was given no items. Call it before a kernel or a read, where the builder would go
+  /// out of bounds.
   void stop_if_empty();
 
-  /// Before the native copies to `target` on the host. It may leave the native.
+  /// Called before the native copies to `target` on the host. If the native is running dry, this does not
+  /// return.
   void before_read(const void* target, size_t bytes);
 
-  /// For a free that the native makes. Returns false if the guard takes it upon itself.
+  /// Called for a free through Warp's own function. Returns false if the free must not reach Warp.
   bool may_free(CUdeviceptr address);
 
   /// Whether this call, if it succeeds, undoes the damage that the mark stands for.
@@ -66,9 +68,9 @@ class GuardedCall : public NativeScope {
   void enter(CallFrame& frame);
   bool has_made_object() const;
   void clean_up();
-  void free_survivors();
+  void free_leftover_buffers();
   void remember_object();
-  void lift_mark();
+  void clear_mark();
   bool failed_before_writing() const;
   const char* mark_object();
   const char* mark_matrix();
@@ -86,10 +88,10 @@ class GuardedCall : public NativeScope {
   CUcontext callers_context_;
   ReserveFirst reserved_;
   std::vector<CUdeviceptr> old_buffers_freed_;
-  std::optional<Failure> objection_;
+  std::optional<Failure> refusal_;
   bool destination_was_resized_ = false;
   bool entered_ = false;
-  bool left_ = false;
+  bool escaped_ = false;
   std::jmp_buf exit_;
 };
 

@@ -21,7 +21,7 @@ bool is_power_of_ten(uint64_t count) {
 }  // namespace
 
 Failure report_failure(Core& core, const std::string& native, const Shortfall& shortfall,
-                       const char* aftermath) {
+                       const char* damage) {
   const DeviceState state = shortfall.site != nullptr ? core.failures.keep_report(shortfall) : DeviceState{};
   // Programs look for Warp's own words.
   const std::string need =
@@ -35,7 +35,7 @@ Failure report_failure(Core& core, const std::string& native, const Shortfall& s
                 describe_way_out(shortfall, state, ""));
   if (shortfall.is_for_graph()) message += "\n  The same work without a graph may need far less.";
   if (!shortfall.why_no_loan.empty()) message += " No host memory was lent: " + shortfall.why_no_loan + ".";
-  if (aftermath != nullptr) message += std::string("\n  ") + aftermath;
+  if (damage != nullptr) message += std::string("\n  ") + damage;
   return {.native = native,
           .message = std::move(message),
           .needed_bytes = shortfall.bytes,
@@ -44,13 +44,13 @@ Failure report_failure(Core& core, const std::string& native, const Shortfall& s
           .may_retry = !shortfall.injected && !core.captures.any()};
 }
 
-Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* aftermath) {
+Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* damage) {
   std::string message = formatted(
       "{} asked for {}, which no machine has. That is a bad argument, not a full device: a count is zero, "
       "negative "
       "or too large for Warp.",
       native, format_size(bytes));
-  if (aftermath != nullptr) message += std::string("\n  ") + aftermath;
+  if (damage != nullptr) message += std::string("\n  ") + damage;
   return {Failure::Cause::bad_argument, native, std::move(message)};
 }
 

@@ -42,6 +42,7 @@ struct Destination {
       resized{};  ///< Arrays that Python replaces before the call if they are too small.
 };
 
+/// What one call of a native is going to allocate, and what else its arguments show.
 struct Needs {
   /// Exact sizes that the native surely holds all at once. A sum that cannot be had refuses the call, so
   /// nothing that is a guess belongs here.

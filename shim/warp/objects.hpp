@@ -9,8 +9,8 @@
 
 namespace vramguard::warp {
 
-/// The live volumes, trees, meshes and hash grids, by id. An id is a device address, so it is unique across
-/// Warps.
+/// Owns what the guard knows of the live volumes, trees, meshes and hash grids, by id. An id is a device
+/// address, so it is unique across copies of Warp. Safe to use from any thread.
 class Objects {
  public:
   void put(uint64_t id, const Object& object) {

@@ -191,7 +191,7 @@ void read_declarations(const Api& api, WarpLibrary& warp, Object* globals) {
   for (const Function& function : audited_functions(warp.version)) {
     const auto declared = declaration_of(function.name);
     if (declared && !function_declared_as(function.name, types_in(*declared)))
-      warp.do_without(function.name, "has new arguments");
+      warp.stop_relying_on(function.name, "has new arguments");
   }
 }
 

@@ -15,8 +15,7 @@ void prepare_bindings(WarpLibrary& warp);
 /// Whether Warp's launches and copies have that `errcheck` too, which they get once a call has failed.
 bool checks_launches();
 
-/// From the same place: has Newton's implicit-MPM solver planned and measured, if the program ever imports
-/// it.
+/// Also called from `wp_init`: installs the import hook that plans and measures Newton's implicit-MPM solver.
 void wait_for_newton();
 
 /// Sets the calling thread's Python error. Returns false if Python is not calling.

@@ -9,7 +9,7 @@ constexpr size_t kRoomForKernels = 32 * kMiB;
 
 }  // namespace
 
-bool Rehearsal::is_called_for(const Driver& driver) {
+bool Rehearsal::is_needed(const Driver& driver) {
   size_t free = 0;
   size_t total = 0;
   return driver.cuMemGetInfo(&free, &total) == CUDA_SUCCESS && free < kRoomForKernels;

@@ -12,8 +12,8 @@ namespace vramguard::warp {
 /// leftovers. A rehearsal launches the same kernels first, where a failure does no harm.
 class Rehearsal {
  public:
-  /// Only on a device that is all but full.
-  static bool is_called_for(const Driver& driver);
+  /// Whether the device is so full that a kernel might fail to load.
+  static bool is_needed(const Driver& driver);
 
   /// `memory` has the miniature's size.
   Rehearsal(const Wrapper& wrapper, const CallFrame& call, const Miniature& miniature, CUdeviceptr memory);

@@ -16,7 +16,7 @@ void ReserveFirst::plan(const CallFrame& frame, const Object& object) {
   }
 }
 
-bool ReserveFirst::hold() {
+bool ReserveFirst::reserve() {
   if (context_ == nullptr || wrapper_.warp.stream_of == nullptr ||
       (needs_.buffers.empty() && needs_.spare == 0 && needs_.growth == 0))
     return true;
@@ -38,8 +38,8 @@ bool ReserveFirst::hold() {
   if (kernels_may_find_no_room())
     native_.why_not_lend = "its kernels have yet to be loaded, and the device has no room for them";
   if (!wrapper_.warp.is_audited || wrapper_.function.needs == nullptr) {
-    hold_guessed();
-  } else if (!hold_audited()) {
+    reserve_guessed();
+  } else if (!reserve_audited()) {
     return false;
   }
   if (kernels_may_find_no_room()) miniature_ = take(needs_.miniature.bytes, native_.shortfall).address;
@@ -54,7 +54,7 @@ size_t ReserveFirst::guess_spare(const CallFrame& frame) const {
   return largest / 32 + 64 * kKiB;
 }
 
-bool ReserveFirst::hold_audited() {
+bool ReserveFirst::reserve_audited() {
   std::optional<Shortfall>& refusal = native_.shortfall;
   if (needs_.growth >
       0) {  // The native frees its old buffers first, so there is only a trial of the difference.
@@ -65,11 +65,11 @@ bool ReserveFirst::hold_audited() {
   for (const size_t bytes : needs_.buffers) {
     if (!refusal) native_.reservation.add(take(bytes, refusal));
   }
-  if (!refusal) hold_spare(refusal);
+  if (!refusal) reserve_spare(refusal);
   return !refusal;
 }
 
-void ReserveFirst::hold_guessed() {
+void ReserveFirst::reserve_guessed() {
   std::optional<Shortfall> ignored;
   {
     const Override may_go_unused(native_.why_not_lend, "the size is a guess");
@@ -77,10 +77,10 @@ void ReserveFirst::hold_guessed() {
       if (!ignored) native_.reservation.add(take(bytes, ignored));
     }
   }
-  hold_spare(ignored);
+  reserve_spare(ignored);
 }
 
-void ReserveFirst::hold_spare(std::optional<Shortfall>& refusal) {
+void ReserveFirst::reserve_spare(std::optional<Shortfall>& refusal) {
   const Override not_used_yet(native_.borrowed, native_.borrowed);
   if (needs_.spare > 0) native_.reservation.set_spare(take(needs_.spare, refusal));
 }
@@ -102,17 +102,17 @@ uint64_t ReserveFirst::kernels() const {
 
 // Asking the driver what is free takes microseconds, which only a first call should pay.
 bool ReserveFirst::kernels_may_find_no_room() const {
-  return needs_.miniature.bytes > 0 && wrapper_.place_of(kernels()).load() != kernels() &&
-         Rehearsal::is_called_for(core_.driver);
+  return needs_.miniature.bytes > 0 && wrapper_.loaded_kernels_slot(kernels()).load() != kernels() &&
+         Rehearsal::is_needed(core_.driver);
 }
 
 void ReserveFirst::finish(bool succeeded) {
   Reservation& reservation = native_.reservation;
-  const auto let_go = [&](CUdeviceptr address) { core_.ladder.release(address, reservation.stream); };
-  const size_t unused = reservation.release_planned(let_go);
-  reservation.release_spare(let_go);
+  const auto release_buffer = [&](CUdeviceptr address) { core_.ladder.release(address, reservation.stream); };
+  const size_t unused = reservation.release_planned(release_buffer);
+  reservation.release_spare(release_buffer);
   if (!succeeded) return;
-  if (needs_.miniature.bytes > 0 && !was_captured_) wrapper_.place_of(kernels()).store(kernels());
+  if (needs_.miniature.bytes > 0 && !was_captured_) wrapper_.loaded_kernels_slot(kernels()).store(kernels());
   for (size_t i = 0; i < unused; ++i) core_.stats.count(Stat::unused);
 }
 

@@ -5,8 +5,11 @@
 
 namespace vramguard::warp {
 
-/// The guard's first layer, for one call: holds the buffers that the native will ask for, so that it can be
-/// refused with nothing touched. Only sizes that were audited for this version of Warp may refuse it.
+/// The guard's first layer, for one call: reserves the buffers that the native will ask for, so that it can
+/// be refused with nothing touched.
+///
+/// The buffers are kept in the native's `Reservation`, and `finish` must be called to release the rest. Only
+/// sizes that were audited for this version of Warp may refuse a call.
 class ReserveFirst {
  public:
   ReserveFirst(Core& core, Wrapper& wrapper, NativeScope& native)
@@ -16,21 +19,21 @@ class ReserveFirst {
   void plan(const CallFrame& frame, const Object& object);
 
   /// Returns false, with the native's shortfall set, if the call is refused.
-  bool hold();
+  bool reserve();
 
-  /// Memory for a rehearsal, if one is called for. The caller frees it.
+  /// Memory for a rehearsal, or zero if none is needed. The caller frees it.
   CUdeviceptr miniature() const { return miniature_; }
 
-  /// Lets go of what the native did not take.
+  /// Releases the buffers that the native did not take.
   void finish(bool succeeded);
 
   const Needs& needs() const { return needs_; }
 
  private:
   size_t guess_spare(const CallFrame& frame) const;
-  bool hold_audited();
-  void hold_guessed();
-  void hold_spare(std::optional<Shortfall>& refusal);
+  bool reserve_audited();
+  void reserve_guessed();
+  void reserve_spare(std::optional<Shortfall>& refusal);
   Reservation::Buffer take(size_t bytes, std::optional<Shortfall>& refusal);
   uint64_t kernels() const;
   bool kernels_may_find_no_room() const;

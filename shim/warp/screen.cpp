@@ -59,7 +59,7 @@ bool harms_own_object(const GuardedCall& call, const Work& work, const Mark& mar
 }
 
 /// The message of the mark that forbids this work, if one does.
-std::optional<std::string> objection_to(Core& core, const Work& work, const GuardedCall* call) {
+std::optional<std::string> reason_to_refuse(Core& core, const Work& work, const GuardedCall* call) {
   std::vector<Mark> marks = core.accounts.quarantine.marks();
   if (call != nullptr) std::erase_if(marks, [&](const Mark& mark) { return call->repairs(mark); });
   if (work.graph != nullptr) return objection_to_graph(core, work, std::move(marks));
@@ -96,15 +96,15 @@ std::optional<std::string> objection_to(Core& core, const Work& work, const Guar
   }
 }
 
-void look_at_natives_work(Core& core, const Work& work, GuardedCall& call) {
+void check_natives_work(Core& core, const Work& work, GuardedCall& call) {
   if (work.kernel) call.stop_if_empty();
-  if (const auto why = core.accounts.quarantine.any() ? objection_to(core, work, &call) : std::nullopt)
+  if (const auto why = core.accounts.quarantine.any() ? reason_to_refuse(core, work, &call) : std::nullopt)
     call.stop(Failure::Cause::half_built_object, *why);
   if (core.dry_ranges.any()) back_dry_ranges(core, work, call);
 }
 
 std::optional<CUresult> screen_natives_work(Core& core, const Work& work, GuardedCall& call) {
-  if (!call.is_dry) look_at_natives_work(core, work, call);
+  if (!call.is_dry) check_natives_work(core, work, call);
   if (call.is_dry) {
     // A count that it reads straight from the runtime comes back as zero, which ends a loop.
     if (work.to_host != nullptr) std::memset(work.to_host, 0, work.bytes);
@@ -127,7 +127,7 @@ std::optional<CUresult> screen_natives_work(Core& core, const Work& work, Guarde
 std::optional<CUresult> screen_closely(const Work& work) {
   Core& own = core();
   if (GuardedCall* call = GuardedCall::running()) return screen_natives_work(own, work, *call);
-  const auto why = own.accounts.quarantine.any() ? objection_to(own, work, nullptr) : std::nullopt;
+  const auto why = own.accounts.quarantine.any() ? reason_to_refuse(own, work, nullptr) : std::nullopt;
   if (!why) return std::nullopt;
   const char* what = work.kernel ? "A kernel" : work.graph != nullptr ? "The graph" : "A copy";
   set_failure({Failure::Cause::half_built_object, "", what + (" was refused. " + *why)});

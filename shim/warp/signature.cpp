@@ -53,7 +53,7 @@ void Signature::write(std::span<uint64_t> registers, std::span<uint64_t> stack, 
 int64_t Signature::read(const CallFrame& frame, Arg which) const {
   const Location& location = places_[static_cast<size_t>(which)];
   if (location.type == '\0') return 0;
-  // The caller owes us only the argument's own bits of the word.
+  // The calling convention leaves the upper bits of a narrow argument undefined.
   const uint64_t word = location.word_in(frame);
   switch (location.type) {
     case 'i':

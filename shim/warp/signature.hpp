@@ -70,6 +70,7 @@ class Signature {
   uint16_t stack_words_ = 0;
 };
 
+/// The arguments of one call, by label. It refers to the signature and the frame, and owns neither.
 class Arguments {
  public:
   Arguments(const Signature& signature, const CallFrame& frame) : signature_(signature), frame_(frame) {}

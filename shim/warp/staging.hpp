@@ -7,10 +7,10 @@
 
 namespace vramguard::warp {
 
-/// The host memory that a native has taken since it began to run dry.
+/// Tracks the host memory that a native has allocated since it began to run dry.
 ///
-/// Leaving at a read skips the destructors of the buffers that it was about to read into. Nothing else may be
-/// freed in their place: Warp's maps and its CUDA runtime keep what they allocate.
+/// Leaving the native at a read skips the destructors of the buffers that it was about to read into, so those
+/// are freed here. Nothing else may be: Warp's maps and its CUDA runtime keep what they allocate.
 class Staging {
  public:
   void note_allocated(void* block, size_t bytes) noexcept;

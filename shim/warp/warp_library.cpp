@@ -56,7 +56,7 @@ void* WarpLibrary::symbol(const char* name) const {
   return library.contains(found) ? found : nullptr;
 }
 
-void WarpLibrary::do_without(std::string_view function, std::string_view why) {
+void WarpLibrary::stop_relying_on(std::string_view function, std::string_view why) {
   const char* and_spill = config().settings.spill ? ", and what graphs allocate may not spill" : "";
   std::string loss;
   if (function == kSizeScan || function == kSum) {

@@ -30,7 +30,7 @@ struct WarpLibrary {
 
   /// For a function that the guard relies on, but cannot see or no longer understands. Stops using it, and
   /// warns once of what is lost. `why` goes after the function's name.
-  void do_without(std::string_view function, std::string_view why);
+  void stop_relying_on(std::string_view function, std::string_view why);
 
   void* handle;
   const Library& library;

@@ -9,7 +9,8 @@
 
 namespace vramguard::warp {
 
-/// What stands behind one trampoline. It is never freed, and only `declare` changes what it knows.
+/// One wrapped function of Warp's, behind one trampoline. It is never freed, and only `declare` changes its
+/// signature.
 struct Wrapper {
   Wrapper(WarpLibrary& warp, std::string_view name, void* target);
 
@@ -24,7 +25,7 @@ struct Wrapper {
     return role == Role::native || role == Role::container || role == Role::graph || role == Role::allocator;
   }
 
-  std::atomic<uint64_t>& place_of(uint64_t kernels) {
+  std::atomic<uint64_t>& loaded_kernels_slot(uint64_t kernels) {
     return loaded_kernels.at(kernels % loaded_kernels.size());
   }
 
