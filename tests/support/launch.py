@@ -59,5 +59,6 @@ def call(function, *arguments, **options):
 
 
 if __name__ == "__main__":
+    sys.modules["pytest"] = importlib.import_module("tests.support.lazy_pytest")
     module, name, given = json.loads(sys.argv[1])
     print(_MARK + json.dumps(getattr(importlib.import_module(module), name)(*given)), flush=True)
