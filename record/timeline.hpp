@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 #include "record/timeline_format.hpp"
@@ -21,6 +22,9 @@ class Timeline {
 
   /// Needs no lock.
   void note_exit() const { header_.end_time.set(now()); }
+
+  /// Up to the last event that has been written. Needs no lock.
+  size_t bytes_used() const { return bytes_for(std::min(header_.events.get(), header_.slots - 1)); }
 
   /// Appends a copy that ends now, and has no unused event slots.
   void copy_to(std::string& bytes) const;

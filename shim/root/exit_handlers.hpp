@@ -8,7 +8,7 @@ namespace vramguard {
 void install_exit_handler();
 
 /// At an abort or a crash too: notes the signal in the record and prints the report, unless the program
-/// handles those signals itself.
+/// handles those signals itself. The shim's own `raise` does the same for a handler that passes one on.
 void install_crash_handlers();
 
 }  // namespace vramguard

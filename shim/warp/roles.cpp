@@ -36,6 +36,8 @@ bool builds_anew(std::string_view name) { return contains(name, "build_") || con
 
 bool works_in_place(std::string_view name) { return contains(name, "inplace") || contains(name, "in_place"); }
 
+bool writes_matrix(std::string_view name) { return name.starts_with("wp_bsr_"); }
+
 bool describes_a_volume(std::string_view name) {
   return name.starts_with("wp_volume_get_") && !name.ends_with("_device");
 }

@@ -31,6 +31,9 @@ bool builds_anew(std::string_view name);
 /// Whether the native rewrites its input, so that a call which failed partway cannot be made again.
 bool works_in_place(std::string_view name);
 
+/// Whether the native writes a sparse matrix, and so may ask for scratch with that half written.
+bool writes_matrix(std::string_view name);
+
 /// Whether the native only reads a property of a volume, which may be on the host. It never sorts or scans.
 bool describes_a_volume(std::string_view name);
 
