@@ -37,6 +37,7 @@ struct Transfer {
                         .bytes = count * ElementBytes,
                         .caller = call.caller};
     };
+    warp::new_arrays.remove(if_of_type<CUdeviceptr>(to));
     if (const auto answer = warp::screen(describe)) return *answer;
     if (!config().settings.spill) return real(to, from, count, rest...);
     const warp::Work work = describe();

@@ -10,7 +10,7 @@ Space::Space(const Services& services, Gate& gate, CUdevice device, CUdeviceptr 
       frames(services, device),
       streams(services.driver),
       engine(services.driver, frames, services.host, {device, kExtent, SIZE_MAX, true},
-             {.maps_evicted = true},
+             {.maps_evicted = true, .caller_completes = true},
              [base](size_t extent) { return vmm::AddressRange{base + extent * kExtent, kExtent}; }),
       services_(services),
       gate_(gate) {}

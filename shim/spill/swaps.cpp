@@ -22,9 +22,7 @@ class Pipeline {
     for (; made < swaps.size(); ++made) {
       while (begun < std::min(swaps.size(), made + kDepth) && send_out(swaps[begun].out, begun == made))
         ++begun;
-      if (begun == made || residency_.settled(lock_, swaps[made].out).tier == Tier::device ||
-          !bring_in(swaps[made].in))
-        break;
+      if (begun == made || settled(swaps[made].out).tier == Tier::device || !bring_in(swaps[made].in)) break;
     }
     // A victim whose room nobody will take stays, if it still can.
     for (const vmm::Swap& swap : swaps.subspan(made, begun - made)) {
@@ -35,12 +33,18 @@ class Pipeline {
   }
 
  private:
-  void wait_for_jobs() {
-    residency_.wait(lock_, [&] { return ticket_->jobs == 0; });
+  const vmm::Extent& settled(uint32_t extent) {
+    mover_.wait(lock_, [&] { return residency_[extent].is_settled(); });
+    return residency_[extent];
   }
 
-  /// With the host full, the slots of the arrivals under way are the only ones to be had.
+  void wait_for_jobs() {
+    mover_.wait(lock_, [&] { return ticket_->jobs == 0; });
+  }
+
+  /// Arrivals give their slots back as they end. With the host full, those are the only ones to be had.
   std::optional<vmm::HostSlot> take_slot(bool is_urgent) {
+    mover_.wait(lock_, [&] { return space_.engine.arena.free_slots() > 0 || ticket_->jobs < 2 * kDepth; });
     if (const auto slot = space_.engine.arena.take()) return slot;
     const bool is_full =
         residency_.unlocked(lock_, [&] { return space_.reserve_host(1, HostUse::spill).failed(); });
@@ -49,7 +53,7 @@ class Pipeline {
   }
 
   bool send_out(uint32_t extent, bool is_urgent) {
-    if (extent == kNoExtent || residency_.settled(lock_, extent).tier != Tier::device) return true;
+    if (extent == kNoExtent || settled(extent).tier != Tier::device) return true;
     if (residency_[extent].pins > 0) return false;
     if (space_.blocks.is_unused(extent)) return !mover_.discard(lock_, extent, {}).failed();
     const auto slot = take_slot(is_urgent);
@@ -60,7 +64,7 @@ class Pipeline {
   }
 
   bool bring_in(uint32_t extent) {
-    if (extent == kNoExtent || residency_.settled(lock_, extent).tier == Tier::device) return true;
+    if (extent == kNoExtent || settled(extent).tier == Tier::device) return true;
     vmm::Move arrival = residency_.begin_arrival(extent);
     arrival.is_dead = arrival.from == Tier::nowhere || space_.blocks.is_dead(extent);
     return !mover_.bring_in(lock_, {arrival}, ticket_).failed();

@@ -26,6 +26,10 @@ constexpr const char* kHalfRewritten =
 constexpr const char* kHalfBuiltMatrix =
     "The destination matrix is half built, and using it raises until it has been set anew, cleared with "
     "bsr_set_zero, or deleted.";
+constexpr const char* kUnwritten =
+    "The destination matrix is half built, and using it raises until this call has succeeded on it, or it "
+    "has "
+    "been deleted.";
 constexpr const char* kKeepsSize =
     "The object keeps the size that it once failed to grow to, however little this call asks of it. To go on "
     "with less, delete it and make a new one.";
@@ -56,6 +60,10 @@ void GuardedCall::run() {
   reserved_.plan(frame_, object_);
   destination_was_resized_ = std::ranges::any_of(
       reserved_.needs().destination.resized, [](CUdeviceptr array) { return new_arrays.contains(array); });
+  if (wrapper_.wants_spare && !wrapper_.works_in_place && wrapper_.function.needs == nullptr) {
+    unwritten_arrays_ = wrapper_.signature.pointers_in(frame_);
+    std::erase_if(unwritten_arrays_, [](uint64_t array) { return !new_arrays.contains(array); });
+  }
   if (cub_can_run() && reserved_.reserve()) {
     const Override running(this_thread.native, this);
     if (reserved_.needs().is_empty) screens_work.store(true);
@@ -149,11 +157,15 @@ bool GuardedCall::may_free(CUdeviceptr address) {
 }
 
 bool GuardedCall::repairs(const Quarantine::Mark& mark) const {
-  const Destination& destination = reserved_.needs().destination;
-  if (!mark.is_object()) return destination.is_built_anew && mark.is_reached_by(destination.address);
   const auto failed = [&](const Wrapper* native) {
     return native != nullptr && std::ranges::count(mark.failed_natives, native->name) > 0;
   };
+  if (!mark.is_object()) {
+    const Destination& destination = reserved_.needs().destination;
+    return (destination.is_built_anew && mark.is_reached_by(destination.address)) ||
+           (failed(&wrapper_) &&
+            std::ranges::count(wrapper_.signature.pointers_in(frame_), mark.address) > 0);
+  }
   return mark.address == object_id_ &&
          (builds_anew(wrapper_.name) || failed(&wrapper_) || failed(inner_native));
 }
@@ -247,7 +259,23 @@ const char* GuardedCall::mark_object() {
   return add_mark(std::move(mark), kHalfBuilt);
 }
 
+// Without the table nothing says which argument is the destination. An array that was never written is no
+// input.
+const char* GuardedCall::mark_unwritten_arrays() {
+  for (const uint64_t address : unwritten_arrays_) {
+    if (const auto array = core_.accounts.table.find(address)) {
+      add_mark({.address = address,
+                .array_bytes = array->bytes,
+                .bytes_in_use = array->bytes,
+                .failed_natives = {wrapper_.name}},
+               kUnwritten);
+    }
+  }
+  return kUnwritten;
+}
+
 const char* GuardedCall::mark_matrix() {
+  if (!unwritten_arrays_.empty()) return mark_unwritten_arrays();
   if (!destination_was_resized_ && (work_queued == 0 || failed_before_writing())) return nullptr;
   Destination destination = reserved_.needs().destination;
   if (destination.address == 0 && wrapper_.works_in_place) {

@@ -74,6 +74,7 @@ class GuardedCall : public NativeScope {
   bool failed_before_writing() const;
   const char* mark_object();
   const char* mark_matrix();
+  const char* mark_unwritten_arrays();
   const char* add_mark(Quarantine::Mark mark, const char* damage);
   const char* mark_damage();
   bool can_run_again() const;
@@ -90,6 +91,8 @@ class GuardedCall : public NativeScope {
   std::vector<CUdeviceptr> old_buffers_freed_;
   std::optional<Failure> refusal_;
   bool destination_was_resized_ = false;
+  std::vector<uint64_t>
+      unwritten_arrays_;  // Among the arguments of a sparse native that has no entry in the table.
   bool entered_ = false;
   bool escaped_ = false;
   std::jmp_buf exit_;

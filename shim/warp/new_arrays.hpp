@@ -6,13 +6,17 @@
 
 namespace vramguard::warp {
 
-/// The latest arrays that Warp's Python has allocated on this thread since its last kernel.
+/// The latest arrays that Warp's Python has allocated on this thread since its last kernel, and that
+/// no copy or fill has written to.
 ///
 /// Just before a sparse native, Python replaces the destination's arrays that are too small with unwritten
 /// ones. So that matrix is half built if the native fails, however early.
 class NewArrays {
  public:
   void add(uint64_t address) { addresses_[count_++ % addresses_.size()] = address; }
+  void remove(uint64_t address) {
+    if (count_ > 0) std::ranges::replace(addresses_, address, 0);
+  }
   void clear() { count_ = 0; }
 
   bool contains(uint64_t address) const {

@@ -51,7 +51,7 @@ class Triplets(Case):
         self.pairs = [(key % 10, key % 70) for key in shuffled()]
         self.rows, self.columns = (warp.array(part) for part in zip(*self.pairs, strict=True))
         self.offsets, self.result = warp.array(range(11)), warp.array([0] * COUNT)
-        warp.core.wp_cuda_launch_kernel(0, None, None, 0)  # Or they would pass for arrays that were just resized.
+        warp.core.wp_cuda_launch_kernel(0, None, None, 0)  # Or `sums` would pass for an array that was just resized.
 
     def call(self):
         self.warp.triplets(self.rows, self.columns, self.offsets, self.result, self.sums)

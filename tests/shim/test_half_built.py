@@ -251,6 +251,21 @@ def test_a_destination_raises_until_it_is_set_again(why):
     assert retried
 
 
+def fail_with_an_unwritten_array():
+    warp = Bench()
+    case = CASES["SummedTriplets"](warp)
+    case.rows, case.result = warp.array(case.rows.list()), warp.empty(COUNT)
+    seen = [fail(case, "1+"), outcome(case.result.list), len(case.rows.list())]
+    case.call()
+    return [*seen, case.is_right()]
+
+
+def test_without_the_table_an_array_that_was_never_written_raises_and_a_new_input_does_not():
+    message, read, *rest = call(fail_with_an_unwritten_array, **HOW, warp_table="off").value
+    assert all("until this call has succeeded on it" in text for text in (message, read))
+    assert rest == [COUNT, True]
+
+
 def lose_the_room_for_a_kernel_midway():
     """The third kernel finds no room once the second has rewritten the offsets, which a second call would trust."""
     warp = Bench()

@@ -88,6 +88,18 @@ TEST_F(EngineTest, WhatIsDeadMovesWithNoCopyAndNoThread) {
   EXPECT_GT(count_threads(), threads);
 }
 
+TEST_F(EngineTest, ACallerThatCompletesItsJobsGetsNoThread) {
+  const size_t threads = count_threads();
+  Mover mover(driver, residency, frames, engine.arena, {.caller_completes = true});
+  auto lock = residency.lock();
+  ASSERT_FALSE(
+      mover.bring_in(lock, {residency.begin_arrival(0)}, std::make_shared<Ticket>(streams)).failed());
+  EXPECT_FALSE(residency[0].is_settled());
+  EXPECT_FALSE(mover.wait_for_jobs(lock).failed());
+  EXPECT_TRUE(residency[0].is_settled());
+  EXPECT_EQ(count_threads(), threads);
+}
+
 TEST_F(EngineTest, ARecycledFrameServesTheNextExtentOfItsSize) {
   ASSERT_FALSE(move(Direction::in, {0}).failed());
   frames.recycle(true);

@@ -34,11 +34,15 @@ Mover::~Mover() {
 // A context may end between jobs, so each step of a job makes its own current, and leaves it again.
 void Mover::run_thread() {
   const RelaxedCapture relaxed(driver_);
-  for (Lock lock = residency_.lock();; queued_.pop_front()) {
+  for (Lock lock = residency_.lock();; complete_first(lock)) {
     residency_.wait(lock, [&] { return !queued_.empty() || is_ending_; });
     if (queued_.empty()) return;
-    complete(lock, queued_.front());
   }
+}
+
+void Mover::complete_first(Lock& lock) {
+  complete(lock, queued_.front());
+  queued_.pop_front();
 }
 
 void Mover::complete(Lock& lock, Job& job) {

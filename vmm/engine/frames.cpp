@@ -6,7 +6,8 @@
 
 namespace vramguard::vmm {
 
-Frames::Frames(const Driver& driver, CUdevice device) : driver_(driver) {
+Frames::Frames(const Driver& driver, CUdevice device, bool keeps_frames)
+    : driver_(driver), keeps_frames_(keeps_frames) {
   properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties_.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
   add_peer(device);
@@ -38,7 +39,7 @@ Status Frames::take(Move& move) {
 
 void Frames::give_back(Move& move) {
   const Frame frame = std::exchange(move.frame, 0);
-  if (frame == 0) return;
+  if (frame == 0 || !keeps_frames_) return;
   if (const std::scoped_lock lock(mutex_); is_recycling_) {
     spares_.emplace(move.range.bytes, frame);
     return;
@@ -111,8 +112,10 @@ Status Frames::map(std::span<Move> moves) {
     Move& move = moves[mapped];
     // The frame comes first: on a full device the extent then keeps its mapping on the host throughout.
     status = take(move);
-    if (!status.failed() && move.is_mapped_on_host) status = unmap(move);
+    if (status.failed()) break;
+    if (move.is_mapped_on_host) status = unmap(move);
     if (!status.failed()) status = map_frame(move);
+    if (!keeps_frames_) release(move.frame);
     if (status.failed()) break;
   }
   // Access is the dearest step, and costs a quarter less for neighbours together.

@@ -13,7 +13,9 @@ namespace vramguard::vmm {
 /// device.
 class Frames {
  public:
-  Frames(const Driver& driver, CUdevice device);
+  /// Without `keeps_frames`, a frame belongs to its mapping, and unmapping it is one call in place of two. It
+  /// can then be neither mapped again nor recycled.
+  Frames(const Driver& driver, CUdevice device, bool keeps_frames = true);
   virtual ~Frames() = default;
 
   Status granularity(size_t& bytes) const;
@@ -52,6 +54,7 @@ class Frames {
   bool has_peers() const;
 
   const Driver& driver_;
+  const bool keeps_frames_;
   CUmemAllocationProp properties_{};
   mutable std::mutex mutex_;             // Guards the rest.
   std::vector<CUmemAccessDesc> access_;  // The device itself, then its peers.

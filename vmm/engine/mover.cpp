@@ -41,7 +41,7 @@ void Mover::submit(Lock& lock, Job job) {
     residency_.mark_queued(move, job.direction == Direction::in ? Tier::device : Tier::host, job.id);
     if (!move.is_dead && move.from != Tier::nowhere) bytes_copied += move.range.bytes;
   }
-  if (job.copied != nullptr && start_thread()) {
+  if (job.copied != nullptr && (options_.caller_completes || start_thread())) {
     queued_.push_back(std::move(job));
     residency_.notify();
   } else {
@@ -97,8 +97,13 @@ Status Mover::discard(Lock& lock, ExtentId id, const Streams& streams) {
   return status;
 }
 
+void Mover::wait(Lock& lock, FunctionRef<bool()> holds) {
+  while (options_.caller_completes && !queued_.empty() && !holds()) complete_first(lock);
+  residency_.wait(lock, holds);
+}
+
 Status Mover::wait_for_jobs(Lock& lock) {
-  residency_.wait(lock, [&, last = submitted_] { return completed_ >= last; });
+  wait(lock, [&, last = submitted_] { return completed_ >= last; });
   return std::exchange(late_failure_, {});
 }
 

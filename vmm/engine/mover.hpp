@@ -38,6 +38,10 @@ class Mover {
     bool maps_evicted = false;  ///< Work can use an extent in place while it is on the host.
     int fill = 0;               ///< For each int of a live extent that comes from nowhere.
     PageStore* store = nullptr;
+
+    /// Jobs end in `wait`, and there is no thread. That is for a client that makes one call at a time, and
+    /// would only be waiting meanwhile: the driver maps more slowly for two threads than for one.
+    bool caller_completes = false;
   };
 
   Mover(const Driver& driver, Residency& residency, Frames& frames, HostArena& arena, const Options& options)
@@ -57,6 +61,9 @@ class Mover {
 
   /// Drops the data of a settled extent, wherever it is.
   Status discard(Lock& lock, ExtentId id, const Streams& streams);
+
+  /// Waits until a condition on the residency, or on a ticket, holds.
+  void wait(Lock& lock, FunctionRef<bool()> holds);
 
   /// Waits for the jobs so far, and returns the first late failure since it was last called.
   Status wait_for_jobs(Lock& lock);
@@ -82,6 +89,7 @@ class Mover {
   // completion.cpp
   bool start_thread();
   void run_thread();
+  void complete_first(Lock& lock);
   void complete(Lock& lock, Job& job);
   void finish_arrivals(const Job& job);
   void undo_arrivals(Lock& lock, Job& job, bool are_mapped);

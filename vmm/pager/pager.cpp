@@ -13,7 +13,7 @@ Pager::Pager(const Driver& driver, GpuVmmConfig config)
       settings_(load_settings(environ).settings),
       range_(driver),
       budget_(settings_),
-      frames_(driver, config_.device),
+      frames_(driver, config_.device, config_.map_evicted),
       engine_(
           driver, frames_, budget_,
           {config_.device, config_.page_size, in_pages(config_.max_host_bytes, config_), config_.map_evicted},
