@@ -28,8 +28,9 @@ base = declare_dependency(include_directories: '.', compile_args: ['-isystem', c
 # An allocation passes through a dozen small functions in as many files. Optimised together, they take half the time.
 whole_program = quick ? [] : declare_dependency(compile_args: '-flto', link_args: '-flto=auto')
 
-# For code that a sanitizer's runtime reaches, through dlsym, before it has started.
-uninstrumented = ['-fno-sanitize=all']
+# For code that a sanitizer's runtime reaches, through dlsym, before it has started. Unoptimised, it would call the
+# instrumented copies of inline functions.
+uninstrumented = ['-fno-sanitize=all', '-O2']
 
 # For what must need only libc.
 self_contained = ['-Wl,--gc-sections'] + (sanitized ? [] : ['-static-libstdc++', '-static-libgcc'])

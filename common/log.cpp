@@ -56,8 +56,7 @@ void Log::write(LogLevel level, std::string_view message) const noexcept {
                         formatted("cannot {} the log file '{}': {}", verb, file_, std::strerror(cause))));
     }
     if (cause != 0 || file_.empty()) print(format_line(kStandardErrorPattern, level, message));
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be logged
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory is left to log with
   }
   errno = programs_errno;
 }

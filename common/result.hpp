@@ -39,9 +39,8 @@ class [[nodiscard]] Result<void> {
   Result(Error error) : error_(std::move(error)) {}
 
   bool failed() const { return error_.has_value(); }
-  const Error& error() const {
-    return error_.value();
-  }  // NOLINT(bugprone-unchecked-optional-access): it throws
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it throws
+  const Error& error() const { return error_.value(); }
 
  private:
   std::optional<Error> error_;

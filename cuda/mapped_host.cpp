@@ -13,7 +13,7 @@ std::unique_ptr<MappedHost> MappedHost::create(const Driver& driver, CUdevice de
 
 CUmemLocation MappedHost::location_near(const Driver& driver, CUdevice device) {
   return {CU_MEM_LOCATION_TYPE_HOST_NUMA,
-          std::max(0, driver.attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID))};
+          {std::max(0, driver.attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID))}};
 }
 
 MappedHost::~MappedHost() {
@@ -42,7 +42,7 @@ bool MappedHost::map_virtual(CUdevice device) {
 
   // The device comes first. The host gets access too, at this address alone.
   access_ = {{
-      {{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE},
+      {{CU_MEM_LOCATION_TYPE_DEVICE, {device}}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE},
       {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE},
   }};
   CUdeviceptr range = 0;

@@ -89,7 +89,8 @@ bool is_name_for(std::string_view path, std::string_view pattern, uint32_t pid) 
     return is_there;
   };
   for (size_t i = 0; i < pattern.size(); ++i) {
-    const bool is_code = pattern[i] == '%' && ++i < pattern.size();
+    const bool is_code = pattern[i] == '%' && i + 1 < pattern.size();
+    if (pattern[i] == '%') ++i;
     const std::string_view digits = path.substr(0, path.find_first_not_of("0123456789"));
     const bool is_pid = is_code && pattern[i] == 'p';
     if (!skip(is_pid ? std::to_string(pid) : is_code && pattern[i] == 'r' ? digits : pattern.substr(i, 1)))

@@ -200,7 +200,7 @@ void mask_each(std::string& text, std::string_view secret, bool is_whole) {
   const std::string_view start = is_whole ? secret : secret.substr(0, kTellingStart);
   for (size_t at = text.find(start); at != std::string::npos; at = text.find(start, at + 1)) {
     if (secret.size() < kShortest && (is_in_word(at - 1) || is_in_word(at + secret.size()))) continue;
-    const auto end = std::ranges::mismatch(secret, std::string_view(text).substr(at)).in1;
+    const auto* const end = std::ranges::mismatch(secret, std::string_view(text).substr(at)).in1;
     text.replace(at, static_cast<size_t>(end - secret.begin()), kMask);
     at += kMask.size() - 1;
   }

@@ -32,6 +32,7 @@ ALONE_ONLY = {
     "misc-unused-alias-decls",
     "misc-unused-using-decls",
     "readability-duplicate-include",
+    "readability-inconsistent-declaration-parameter-name",
     "readability-redundant-declaration",
 }
 

@@ -32,7 +32,9 @@ std::string collapsed(std::string_view name, char open, char close, size_t longe
                                              before.ends_with("operator>") || before.ends_with('-'));
     if (is_operator) continue;
     if (name[i] == open && depth++ == 0) start = result.size();
-    if (name[i] == close && depth > 0 && --depth == 0 && result.size() - 1 - start > longest)
+    if (name[i] != close || depth == 0) continue;
+    --depth;
+    if (depth == 0 && result.size() - 1 - start > longest)
       result.replace(start, result.size() - 1 - start, "...");
   }
   return result;

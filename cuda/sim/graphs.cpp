@@ -87,7 +87,7 @@ CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType* type) { return g
 
 CUresult cuGraphMemAllocNodeGetParams(CUgraphNode hNode, CUDA_MEM_ALLOC_NODE_PARAMS* params_out) {
   return give(params_out, {.poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, hNode->device}},
+                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, {hNode->device}}},
                            .bytesize = hNode->bytes,
                            .dptr = hNode->address});
 }

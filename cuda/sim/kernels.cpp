@@ -161,7 +161,8 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS* 
   uint64_t* next = hNode->words.data();
   for (const auto& parameter : hNode->function->parameters) {
     hNode->parameters.push_back(next);
-    next += vramguard::round_up(parameter.bytes, sizeof(uint64_t)) / sizeof(uint64_t);
+    const size_t words_taken = vramguard::round_up(parameter.bytes, sizeof(uint64_t)) / sizeof(uint64_t);
+    next += words_taken;
   }
   return give(nodeParams, {.func = hNode->function, .kernelParams = hNode->parameters.data()});
 }

@@ -103,7 +103,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
     return CUDA_ERROR_INVALID_VALUE;
   const auto named = device_named_by(prop->location);
   const bool on_host = !named;
-  const CUmemLocation location = named ? CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, *named} : prop->location;
+  const CUmemLocation location =
+      named ? CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, {*named}} : prop->location;
   return on_device(named.value_or(0), [&](Device& device) {
     if (!on_host && !device.take(size)) return CUDA_ERROR_OUT_OF_MEMORY;
     if (on_host) device.on_host += size;

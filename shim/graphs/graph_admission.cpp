@@ -16,7 +16,7 @@ bool device_can_give(const Driver& driver, CUdevice device, uint64_t bytes) {
                           driver.cuMemGetInfo(&free, &total) == CUDA_SUCCESS;
   if (has_figure && free >= bytes + kReserveStep) return true;
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
   CUmemGenericAllocationHandle handle = 0;
   const CUresult status = driver.cuMemCreate(&handle, bytes, &properties, 0);
   if (status == CUDA_SUCCESS) driver.cuMemRelease(handle);

@@ -76,8 +76,7 @@ void at_exit(int status, void* /*unused*/) {
     core().failures.check_injected_context();
     if (const auto& spill = core().spill) spill->totals.log_exit_summary();
     if (note_exit(*record, status)) print_report(*record);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): with no memory left, nothing can be logged
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory is left to log with
   }
 }
 

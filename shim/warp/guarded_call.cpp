@@ -277,7 +277,7 @@ const char* GuardedCall::add_mark(Quarantine::Mark mark, const char* damage) {
 const char* GuardedCall::mark_damage() {
   if (object_id_ == 0) return wrapper_.wants_spare ? mark_matrix() : nullptr;
   const bool met_damage = refusal_ && refusal_->cause == Failure::Cause::half_built_object;
-  const char* damage = entered_ && !(met_damage && work_queued == 0) ? mark_object() : nullptr;
+  const char* damage = entered_ && (!met_damage || work_queued != 0) ? mark_object() : nullptr;
   return lacks_earlier_buffer ? kKeepsSize : damage;
 }
 

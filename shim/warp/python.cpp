@@ -183,7 +183,8 @@ void read_declarations(const Api& api, WarpLibrary& warp, Object* globals) {
   const auto types_in = [](const std::string& declaration) {
     return declaration.substr(declaration.find(' ') + 1);
   };
-  for (size_t index = 0; Wrapper* wrapper = wrapper_at(index); ++index) {
+  for (size_t index = 0; wrapper_at(index) != nullptr; ++index) {
+    Wrapper* wrapper = wrapper_at(index);
     const auto declared = &wrapper->warp == &warp ? declaration_of(wrapper->name) : std::nullopt;
     if (declared)
       wrapper->declare(types_in(*declared), parse_count(split(*declared, ' ').front()).value_or(0));
@@ -198,7 +199,8 @@ void read_declarations(const Api& api, WarpLibrary& warp, Object* globals) {
 bool install_errchecks(const Api& api, const WarpLibrary& warp, Object* globals) {
   Object* check = api.PyCFunction_NewEx(&errcheck_definition, globals, nullptr);
   if (check == nullptr) return false;
-  for (size_t index = 0; Wrapper* wrapper = wrapper_at(index); ++index) {
+  for (size_t index = 0; wrapper_at(index) != nullptr; ++index) {
+    Wrapper* wrapper = wrapper_at(index);
     if (&wrapper->warp == &warp && wrapper->can_fail() &&
         ask(api, globals, "install", "sO", wrapper->name.c_str(), check))
       wrapper->raises_in_python = true;

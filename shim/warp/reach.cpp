@@ -71,7 +71,7 @@ struct PointerWalk {
       add_pointers(arguments, {function, 0, nullptr, kernel.kernelParams, kernel.extra}, pointers);
     }
     for (CUgraphNode node : copies) {
-      CUDA_MEMCPY3D copy{};
+      CUDA_MEMCPY3D copy{};  // NOLINT(bugprone-invalid-enum-default-initialization): the driver fills it
       if (driver.cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return false;
       pointers.insert(pointers.end(), {{copy.srcDevice, 0}, {copy.dstDevice, 0}});
     }

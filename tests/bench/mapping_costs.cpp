@@ -21,7 +21,7 @@ constexpr size_t kPages = 256;  // Enough that starting a thread does not show.
 constexpr size_t kBytes = kPages * kPage;
 constexpr size_t kBatch = 16;
 constexpr CUmemAllocationProp kOnDevice{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                        .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+                                        .location = {CU_MEM_LOCATION_TYPE_DEVICE, {0}}};
 constexpr CUmemAccessDesc kAccess{kOnDevice.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
 void must(CUresult status, int line = __builtin_LINE()) { vmm::Patterns::must(status, line); }

@@ -50,7 +50,7 @@ void plain_copies(size_t bytes) {
 /// Each page has a pinned buffer of its own, and each step waits for the one before.
 void page_at_a_time(size_t bytes, size_t page) {
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, {0}}};
   const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   CUdeviceptr base = 0;
   must(cuMemAddressReserve(&base, bytes, 0, 0, 0));

@@ -5,8 +5,8 @@ namespace vramguard {
 namespace {
 
 constexpr size_t kExtent = 4 * kMiB;
-constexpr CUmemLocation kDevice{CU_MEM_LOCATION_TYPE_DEVICE, 0};
-constexpr CUmemLocation kHost{CU_MEM_LOCATION_TYPE_HOST_NUMA, 0};
+constexpr CUmemLocation kDevice{CU_MEM_LOCATION_TYPE_DEVICE, {0}};
+constexpr CUmemLocation kHost{CU_MEM_LOCATION_TYPE_HOST_NUMA, {0}};
 constexpr CUmemAccessDesc kAccess{kDevice, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
 class Addresses : public DeviceTest {

@@ -119,7 +119,7 @@ class Worker {
 
   void take_virtual(int device, size_t bytes) {
     const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
     CUmemGenericAllocationHandle handle = 0;
     CUdeviceptr address = 0;
     if (!worked(cuMemCreate(&handle, bytes, &properties, 0))) return;
