@@ -12,6 +12,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -49,7 +50,7 @@ Headers = frozenset[str]  # As #include spells them.
 
 
 def units() -> dict[str, tuple[Flags, list[Path]]]:
-    """The compiler's flags and the sources of each unit, by its name."""
+    """The compiler's flags and the sources of each unit, by its path in the build."""
     targets = json.loads((BUILD / "meson-info/intro-targets.json").read_text())
     inputs = {Path(each["filename"][0]): each["target_sources"] for each in targets if each["type"] == "custom"}
     found = {}
@@ -57,8 +58,7 @@ def units() -> dict[str, tuple[Flags, list[Path]]]:
         if (unit := BUILD / entry["file"]) in inputs:
             words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
             kept = [word for word in words if re.match(r"-(?!flto)(D|O|W|f|std|isystem|pthread|I\.\.$)", word)]
-            name = str(unit.relative_to(BUILD)).replace("/", "-")
-            found[name] = tuple(kept), [Path(source) for source in inputs[unit][0]["sources"]]
+            found[entry["file"]] = tuple(kept), [Path(source) for source in inputs[unit][0]["sources"]]
     return found
 
 
@@ -123,7 +123,8 @@ def without(checks: set[str]) -> str:
 def check_joined(name: str, flags: Flags, sources: list[Path]) -> str:
     """In one file, since some checks pass over what is included. The analyser follows no paths here."""
     lines = [(source, *line) for source in sources for line in enumerate(source.read_text().split("\n"), 1)]
-    joined = SCRATCH / name
+    joined = SCRATCH / name  # Below the same settings as its sources.
+    joined.parent.mkdir(parents=True, exist_ok=True)
     joined.write_text("\n".join(text for _, _, text in lines))
     said = tidy(joined, "max-nodes=1", without(ALONE_ONLY), "--", *flags)
     return re.sub(rf"{re.escape(str(joined))}:(\d+)", lambda at: "{}:{}".format(*lines[int(at[1]) - 1]), said)
@@ -142,7 +143,8 @@ def check_alone(source: Path, flags: Flags, checks: str, prepared: Future[str] |
 
 
 def main(sources: list[Path]) -> int:
-    SCRATCH.mkdir(exist_ok=True)
+    (SCRATCH / "tests").mkdir(parents=True, exist_ok=True)
+    shutil.copy(ROOT / "tests/.clang-tidy", SCRATCH / "tests")
     enabled = subprocess.check_output([TIDY, "--list-checks"], cwd=ROOT, text=True).split(":", 1)[1].split()
     alone = without({check for check in enabled if not check.startswith("clang-analyzer-")} - ALONE_ONLY)
 

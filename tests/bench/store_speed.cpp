@@ -79,7 +79,6 @@ struct Bench {
 int main(int /*argc*/, char** argv) {
   const std::string folder = argv[1];
   Bench bench{static_cast<size_t>(std::stod(argv[2]) * kGiB) / kPage};
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): runs must repeat
   std::ranges::generate(bench.memory, std::mt19937_64(1));
   for (int round = 0; round < 3; ++round) {
     bench.plain(folder + "/plain");

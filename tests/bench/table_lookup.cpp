@@ -34,7 +34,7 @@ double median(std::vector<double> values) {
 }  // namespace
 
 int main() {
-  std::mt19937 chance(1);  // NOLINT(bugprone-random-generator-seed): runs must repeat
+  std::mt19937 chance(1);
   std::vector<CUdeviceptr> starts(kEntries);
   for (size_t i = 0; i < kEntries; ++i) starts[i] = (i + 1) * kBytes;
   std::ranges::shuffle(starts, chance);

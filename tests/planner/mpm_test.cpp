@@ -28,7 +28,7 @@ TEST(Curve, AFixedPartASurfaceAndAVolumeAreNeverUnderestimated) {
 }
 
 TEST(Curve, ItNeverFallsWhateverWasMeasured) {
-  std::mt19937_64 chance(1);  // NOLINT(bugprone-random-generator-seed): runs must repeat
+  std::mt19937_64 chance(1);
   for (int round = 0; round < 200; ++round) {
     std::vector<Sample> samples;
     for (uint64_t i = 0; i <= chance() % 5; ++i)

@@ -13,7 +13,7 @@ class FencesTest : public LadderTest {
     return blocked;
   }
 
-  void let_go() {
+  void let_go() const {
     EXPECT_OK(cuStreamWriteValue32(new_stream(), signal, 1, 0));
     EXPECT_OK(cuCtxSynchronize());
   }
