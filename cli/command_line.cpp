@@ -37,6 +37,17 @@ void add_number(CLI::App& subcommand, const Flags::Name& name, Number& value, Nu
   subcommand.add_option_function<std::string>(name.flag, take, help)->type_name(name.value);
 }
 
+FlagShape shape_of(const CLI::App& subcommand, const std::string& flag) {
+  const CLI::Option* option = subcommand.get_option_no_throw(flag);
+  if (option == nullptr) return {};
+  const auto settings = all_settings();
+  const auto setting = std::ranges::find(settings, flag, &Setting::flag);
+  if (setting != settings.end() && setting->has_optional_value()) return {"SIZE", false, true};
+  if (option->get_items_expected_max() == 0) return {};
+  const std::string name = option->get_type_name();
+  return {name.substr(0, name.find(':')), option->get_items_expected_min() > 0};
+}
+
 }  // namespace
 
 void Flags::add_switch(const std::string& flag, bool& is_on, const std::string& help) {
@@ -100,21 +111,6 @@ void Flags::add_operands(const std::string& name, Words& words, const std::strin
 void Flags::exclude(const std::string& flag, const std::string& other) {
   subcommand_.get_option(flag)->excludes(other);
 }
-
-namespace {
-
-FlagShape shape_of(const CLI::App& subcommand, const std::string& flag) {
-  const CLI::Option* option = subcommand.get_option_no_throw(flag);
-  if (option == nullptr) return {};
-  const auto settings = all_settings();
-  const auto setting = std::ranges::find(settings, flag, &Setting::flag);
-  if (setting != settings.end() && setting->has_optional_value()) return {"SIZE", false, true};
-  if (option->get_items_expected_max() == 0) return {};
-  const std::string name = option->get_type_name();
-  return {name.substr(0, name.find(':')), option->get_items_expected_min() > 0};
-}
-
-}  // namespace
 
 int run_command_line(std::span<const Command> commands, Words words) {
   CLI::App app("Makes a full GPU safe for unmodified programs.", "vramguard");

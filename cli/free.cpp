@@ -16,8 +16,7 @@ void print_text(CUdevice device, const std::string& name, const DeviceMemory& ro
   if (room.host) {
     print_formatted(
         "  The driver says {} free. This device's memory is the host's own: the driver counts clean page "
-        "cache as "
-        "used, and keeps nothing back for the system.\n  {}\n",
+        "cache as used, and keeps nothing back for the system.\n  {}\n",
         format_size(room.driver_free), room.host->describe(room.limit.value_or(room.total)));
   } else if (room.integrated) {
     print_formatted("  That is the driver's figure, which counts clean page cache as used.\n");

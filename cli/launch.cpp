@@ -92,18 +92,16 @@ Launch::Launch(Flags flags, const Words& only) {
     std::optional<std::string>& value = values_[std::string(setting.variable)];
     const std::string flag(setting.flag);
     const std::string help(setting.help);
+    const auto take_last = [&value](const std::string& given) -> Result<void> {
+      value = given;
+      return {};
+    };
     if (setting.value_name.empty()) {
       flags.add_switch(flag, [&value] { value = "off"; }, help);
+    } else if (setting.has_optional_value()) {
+      flags.add_switch_with_value(flag, take_last, help);
     } else {
-      const auto take_last = [&value](const std::string& given) -> Result<void> {
-        value = given;
-        return {};
-      };
-      if (setting.has_optional_value()) {
-        flags.add_switch_with_value(flag, take_last, help);
-      } else {
-        flags.add_repeatable({flag, std::string(setting.value_name)}, take_last, help);
-      }
+      flags.add_repeatable({flag, std::string(setting.value_name)}, take_last, help);
     }
   }
 }

@@ -12,10 +12,8 @@ namespace vramguard::cli {
 
 Machine::Machine(Settings given, void* library)
     : settings(std::move(given)),
-      log(settings.log_level, settings.log_file),
       driver([&](const char* name) { return real_dlsym()(library, name); }),
-      floor(driver, settings, log),
-      library_(library) {}
+      is_simulated(real_dlsym()(library, "vramguard_simulated_driver") != nullptr) {}
 
 Result<std::unique_ptr<Machine>> Machine::load() {
   Settings settings = load_settings(environ).settings;
@@ -34,8 +32,6 @@ Result<std::unique_ptr<Machine>> Machine::open() {
   }
   return machine;
 }
-
-bool Machine::is_simulated() const { return real_dlsym()(library_, "vramguard_simulated_driver") != nullptr; }
 
 Result<void> Machine::check_device(int device) const {
   const int count = driver.device_count();

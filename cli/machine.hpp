@@ -27,8 +27,6 @@ class Machine {
 
   Machine(Settings given, void* library);
 
-  bool is_simulated() const;
-
   Result<void> check_device(int device) const;
   std::string name_of(CUdevice device) const;
 
@@ -37,12 +35,11 @@ class Machine {
   Result<DeviceMemory> measure(CUdevice device, uint64_t taken = 0);
 
   const Settings settings;
-  const Log log;
+  const Log log{settings.log_level, settings.log_file};
   const Driver driver;
-  HostFloor floor;
+  HostFloor floor{driver, settings, log};
 
- private:
-  void* library_;
+  const bool is_simulated;
 };
 
 }  // namespace vramguard::cli

@@ -7,7 +7,7 @@ cli_sources = files(
   'top/processes.cpp',
   'sweep/children.cpp', 'sweep/deaths.cpp', 'sweep/expected.cpp', 'sweep/expected_line.cpp',
   'sweep/expected_text.cpp', 'sweep/failing_runs.cpp',
-  'sweep/grade.cpp', 'sweep/line.cpp', 'sweep/result_files.cpp', 'sweep/retries.cpp', 'sweep/site_order.cpp',
+  'sweep/grade.cpp', 'sweep/line.cpp', 'sweep/retries.cpp',
   'sweep/sweeper.cpp', 'sweep/trial.cpp',
 )
 bin_to_lib = fs.relative_to(get_option('prefix') / get_option('libdir'), get_option('prefix') / get_option('bindir'))

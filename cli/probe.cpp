@@ -1,4 +1,3 @@
-#include <unistd.h>
 
 #include <csignal>
 #include <nlohmann/json.hpp>
@@ -29,15 +28,13 @@ struct Stop {
 };
 
 /// Holds its chunks until it ends. The device's context must be current.
-class Probe {
+class Probe : Immovable {
  public:
   Probe(Machine& machine, CUdevice device, uint64_t chunk, const DeviceMemory& before)
       : machine_(machine), driver_(machine.driver), device_(device), chunk_(chunk), before_(before) {}
   ~Probe() {
     for (const CUdeviceptr address : chunks_) driver_.cuMemFree(address);
   }
-  Probe(const Probe&) = delete;
-  Probe& operator=(const Probe&) = delete;
 
   Stop run() {
     while (interruption == 0) {

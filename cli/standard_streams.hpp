@@ -1,8 +1,6 @@
 // Checks the command's standard output in one place, so that no subcommand has to.
 #pragma once
 
-#include <optional>
-
 #include "common/result.hpp"
 
 namespace vramguard::cli {

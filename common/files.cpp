@@ -44,9 +44,10 @@ std::optional<Error> make_folders(const std::string& path) {
   return std::nullopt;
 }
 
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
 bool sync_folder_of(const std::string& path) {
-  const std::string above = path.substr(0, path.size() - file_name(path).size()) + ".";
-  const Descriptor folder(open(above.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Descriptor folder(open((folder_of(path) + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return folder.get() >= 0 && (fsync(folder.get()) == 0 || errno == EINVAL);
 }
 

@@ -20,6 +20,9 @@ int write_all(int descriptor, std::string_view bytes);
 /// Creates the folder and its missing parents, accessible to the user alone.
 std::optional<Error> make_folders(const std::string& path);
 
+/// Up to and with the last slash. Empty if there is none.
+std::string folder_of(const std::string& path);
+
 /// Syncs the folder that contains `path`, so that a new entry survives a crash. Returns whether it could.
 bool sync_folder_of(const std::string& path);
 
@@ -33,8 +36,6 @@ class FileLock {
  public:
   FileLock(const std::string& path, std::chrono::milliseconds timeout);
   ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
 
   const std::optional<Error>& error() const { return error_; }
   bool is_held_by_another() const { return error_ && file_.get() >= 0; }

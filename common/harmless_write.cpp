@@ -12,12 +12,13 @@
 #include <csignal>
 
 #include "common/hash.hpp"
+#include "common/immovable.hpp"
 
 namespace vramguard {
 namespace {
 
 /// Blocks the signals that a write can raise on this thread, and discards those that it did raise.
-class WithoutWriteSignals {
+class WithoutWriteSignals : Immovable {
  public:
   WithoutWriteSignals() {
     sigset_t blocked;
@@ -27,8 +28,6 @@ class WithoutWriteSignals {
     sigpending(&pending_before_);
   }
   ~WithoutWriteSignals() { pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr); }
-  WithoutWriteSignals(const WithoutWriteSignals&) = delete;
-  WithoutWriteSignals& operator=(const WithoutWriteSignals&) = delete;
 
   /// One that was pending before is the program's own, and stays.
   void discard(int number) const {
@@ -67,8 +66,8 @@ FileId file_behind(int descriptor) {
 }
 
 constinit std::atomic<FileId> redirected_standard_error{0};
-constinit pid_t owner_of_memory =
-    0;  // A child of `vfork` redirects its own descriptors in its parent's memory.
+// A child of `vfork` redirects its own descriptors in its parent's memory.
+constinit pid_t owner_of_memory = 0;
 constinit FileId first_standard_error = 0;
 constinit std::atomic<bool> knows_first_standard_error{false};
 

@@ -20,8 +20,6 @@ class Ledger {
   /// An entry belongs to the calling thread, which can have one at a time on each page.
   Ledger(const std::string& path, Page page);
   ~Ledger() { post(0); }  // Closing would not do: a forked child may hold the file too.
-  Ledger(const Ledger&) = delete;
-  Ledger& operator=(const Ledger&) = delete;
 
   /// Sets this entry to `bytes`.
   void post(uint64_t bytes);

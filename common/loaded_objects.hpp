@@ -16,4 +16,11 @@ inline bool find_loaded_object(FunctionRef<bool(const dl_phdr_info&)> is_wanted)
   return dl_iterate_phdr(visit, &is_wanted) != 0;
 }
 
+/// How many objects the process has loaded so far.
+inline uint64_t count_of_loads() {
+  uint64_t count = 0;
+  find_loaded_object([&](const dl_phdr_info& object) { return (count = object.dlpi_adds) > 0; });
+  return count;
+}
+
 }  // namespace vramguard

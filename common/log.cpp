@@ -14,6 +14,7 @@
 #include "common/descriptor.hpp"
 #include "common/format.hpp"
 #include "common/harmless_write.hpp"
+#include "common/result.hpp"
 
 namespace vramguard {
 namespace {
@@ -48,7 +49,8 @@ void print(std::string_view line) {
 void Log::write(LogLevel level, std::string_view message) const noexcept {
   if (!wants(level)) return;
   const int programs_errno = errno;
-  try {
+  // With no memory left, nothing can be logged.
+  ignore_exceptions([&] {
     const int cause = file_.empty() ? 0 : append_to(file_, format_line(kFilePattern, level, message));
     if (cause != 0) {
       const char* verb = access(file_.c_str(), W_OK) == 0 ? "write" : "open";
@@ -56,8 +58,7 @@ void Log::write(LogLevel level, std::string_view message) const noexcept {
                         formatted("cannot {} the log file '{}': {}", verb, file_, std::strerror(cause))));
     }
     if (cause != 0 || file_.empty()) print(format_line(kStandardErrorPattern, level, message));
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory is left to log with
-  }
+  });
   errno = programs_errno;
 }
 

@@ -8,7 +8,6 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
-#include <utility>
 
 #include "common/files.hpp"
 #include "common/sizes.hpp"
@@ -26,10 +25,6 @@ int stream_that_is(const struct stat& file) {
       return stream;
   }
   return -1;
-}
-
-std::string folder_of(const std::string& path) {
-  return path.substr(0, path.size() - file_name(path).size());
 }
 
 std::string draft_beside(const std::string& path) {

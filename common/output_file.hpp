@@ -1,9 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "common/immovable.hpp"
 #include "common/result.hpp"
 
 namespace vramguard {
@@ -26,12 +26,10 @@ bool would_replace_other_kind(const std::string& path, const OutputKind& kind);
 /// It is written to a draft, which replaces the old file only once it is complete, only if the old file is of
 /// the same kind, and with the old file's mode unless it is private. A device, a pipe, and the file that
 /// standard output or error goes to, are written directly.
-class OutputFile {
+class OutputFile : Immovable {
  public:
   explicit OutputFile(std::string path, OutputKind kind = {});
   ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
 
   /// Buffers the bytes. If a write fails, `finish` reports it.
   void write(std::string_view bytes);

@@ -3,6 +3,8 @@
 // could leave held.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -10,8 +12,15 @@
 namespace vramguard {
 
 /// Incremented in the child of each fork that happens after `count_forks` was first called.
-extern constinit std::atomic<uint32_t> fork_generation;
-void count_forks();
+inline constinit std::atomic<uint32_t> fork_generation{0};
+
+inline void count_forks() {
+  // Threads that race here each register a handler, which is harmless: only a change of generation matters.
+  static constinit std::atomic<bool> counting{false};
+  if (counting.load()) return;
+  pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
+  counting.store(true);
+}
 
 /// One `T` for the process and the children it forks. `T` must not change once it is made.
 template <class T>

@@ -46,4 +46,13 @@ class [[nodiscard]] Result<void> {
   std::optional<Error> error_;
 };
 
+/// For work that may be left undone if the host runs out of memory.
+template <class Work>
+void ignore_exceptions(Work work) {
+  try {
+    work();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
 }  // namespace vramguard

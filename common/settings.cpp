@@ -1,10 +1,5 @@
 #include "common/settings.hpp"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <array>
-
 #include "common/sim_spec.hpp"
 #include "common/site_name.hpp"
 #include "common/text.hpp"

@@ -1,9 +1,7 @@
 #include "common/sizes.hpp"
 
-#include <algorithm>
 #include <array>
 #include <limits>
-#include <optional>
 
 #include "common/text.hpp"
 

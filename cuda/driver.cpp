@@ -51,6 +51,20 @@ int Driver::device_count() const {
   return cuDeviceGetCount(&count) == CUDA_SUCCESS ? count : 0;
 }
 
+std::optional<size_t> Driver::free_bytes() const {
+  size_t free = 0;
+  size_t total = 0;
+  return cuMemGetInfo(&free, &total) == CUDA_SUCCESS ? std::optional(free) : std::nullopt;
+}
+
+std::optional<std::vector<CUgraphNode>> Driver::nodes_of(CUgraph graph) const {
+  size_t count = 0;
+  if (cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS) return std::nullopt;
+  std::vector<CUgraphNode> nodes(count);
+  if (count > 0 && cuGraphGetNodes(graph, nodes.data(), &count) != CUDA_SUCCESS) return std::nullopt;
+  return nodes;
+}
+
 bool ends_context(CUresult status) {
   return status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_LAUNCH_TIMEOUT ||
          status == CUDA_ERROR_ASSERT ||

@@ -3,9 +3,12 @@
 
 #include <cuda.h>
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "common/function_ref.hpp"
+#include "common/immovable.hpp"
 
 // cuda.h turns each name into its current symbol, both here and wherever a member is used.
 #define VRAMGUARD_DRIVER_FUNCTIONS(F)      \
@@ -109,6 +112,10 @@ namespace vramguard {
 
 inline constexpr size_t kMostDevices = 64;
 
+// A device's place in an array, or in a word, that has one for each.
+constexpr size_t index_of(CUdevice device) { return static_cast<size_t>(device) % kMostDevices; }
+constexpr uint64_t bit_of(CUdevice device) { return uint64_t{1} << index_of(device); }
+
 /// The driver's functions, and a few common queries on top of them. It does not change once it is made.
 ///
 /// No function is null: one that an older driver lacks returns `CUDA_ERROR_NOT_SUPPORTED`.
@@ -140,6 +147,12 @@ struct Driver {
 
   /// The number of devices, which is zero before `cuInit`.
   int device_count() const;
+
+  /// The free memory of the current context's device. Nothing if the driver does not say.
+  std::optional<size_t> free_bytes() const;
+
+  /// Nothing if the driver does not list them.
+  std::optional<std::vector<CUgraphNode>> nodes_of(CUgraph graph) const;
 };
 
 /// Whether `status` is a sticky error, after which the context can do no more work.

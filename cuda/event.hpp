@@ -5,15 +5,13 @@
 namespace vramguard {
 
 /// Owns one event of the context that is current when it is first recorded.
-class Event {
+class Event : Immovable {
  public:
   explicit Event(const Driver& driver, unsigned flags = CU_EVENT_DISABLE_TIMING)
       : driver_(driver), flags_(flags) {}
   ~Event() {
     if (event_ != nullptr) driver_.cuEventDestroy(event_);
   }
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
 
   CUresult record(CUstream stream) {
     const CUresult status = create();

@@ -1,8 +1,5 @@
 #include "cuda/mapped_host.hpp"
 
-#include <algorithm>
-#include <array>
-
 namespace vramguard {
 
 std::unique_ptr<MappedHost> MappedHost::create(const Driver& driver, CUdevice device, size_t bytes) {

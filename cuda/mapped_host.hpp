@@ -10,7 +10,7 @@ namespace vramguard {
 
 /// Host memory that a device reads and writes in place. The owner must know that the device is done with it
 /// before destroying it: the release does not wait.
-class MappedHost {
+class MappedHost : Immovable {
  public:
   static constexpr size_t kGranularity = 2 * kMiB;
 
@@ -23,8 +23,6 @@ class MappedHost {
 
   MappedHost(const Driver& driver, size_t bytes) : driver_(driver), bytes_(bytes) {}
   ~MappedHost();
-  MappedHost(const MappedHost&) = delete;
-  MappedHost& operator=(const MappedHost&) = delete;
 
   CUdeviceptr address() const { return address_; }
   size_t bytes() const { return bytes_; }

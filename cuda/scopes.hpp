@@ -6,12 +6,10 @@
 namespace vramguard {
 
 /// Keeps our own driver calls from invalidating a capture that is under way, on this thread or another.
-class RelaxedCapture {
+class RelaxedCapture : Immovable {
  public:
   explicit RelaxedCapture(const Driver& driver) : driver_(driver) { exchange(); }
   ~RelaxedCapture() { exchange(); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
 
  private:
   void exchange() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
@@ -21,7 +19,7 @@ class RelaxedCapture {
 };
 
 /// Makes a context current until the end of the block. With null, the current one stays.
-class InContext {
+class InContext : Immovable {
  public:
   InContext(const Driver& driver, CUcontext context)
       : driver_(driver),
@@ -31,8 +29,6 @@ class InContext {
     CUcontext popped = nullptr;
     if (pushed_) driver_.cuCtxPopCurrent(&popped);
   }
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
 
  private:
   const Driver& driver_;
@@ -41,7 +37,7 @@ class InContext {
 
 /// Retains a device's primary context, which starts it if need be, and makes it current until the end of the
 /// block.
-class InPrimaryContext {
+class InPrimaryContext : Immovable {
  public:
   InPrimaryContext(const Driver& driver, CUdevice device)
       : driver_(driver), device_(device), status_(driver.cuDevicePrimaryCtxRetain(&context_, device)) {
@@ -52,8 +48,6 @@ class InPrimaryContext {
     driver_.cuCtxPopCurrent(&context_);
     driver_.cuDevicePrimaryCtxRelease(device_);
   }
-  InPrimaryContext(const InPrimaryContext&) = delete;
-  InPrimaryContext& operator=(const InPrimaryContext&) = delete;
 
   CUresult status() const { return status_; }
 

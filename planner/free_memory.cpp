@@ -22,9 +22,7 @@ Reserve measure_graphs(const Driver& driver, CUdevice device) {
 
 FreeMemory measure_free_memory(const Driver& driver, CUdevice device, std::span<const CUmemoryPool> pools,
                                uint64_t survivors) {
-  size_t driver_free = 0;
-  size_t total = 0;
-  driver.cuMemGetInfo(&driver_free, &total);
+  const size_t driver_free = driver.free_bytes().value_or(0);
   Reserve graphs = measure_graphs(driver, device);
   graphs.used = std::min(graphs.used, survivors);
   return {driver_free, measure_pools(driver, pools).idle(), graphs.idle()};

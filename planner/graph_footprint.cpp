@@ -11,11 +11,7 @@ namespace {
 
 struct GraphWalk {
   void visit(CUgraph graph) {  // NOLINT(misc-no-recursion): graphs nest as a tree
-    size_t count = 0;
-    if (driver.cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return;
-    std::vector<CUgraphNode> nodes(count);
-    if (driver.cuGraphGetNodes(graph, nodes.data(), &count) != CUDA_SUCCESS) return;
-    for (CUgraphNode node : nodes) {
+    for (CUgraphNode node : driver.nodes_of(graph).value_or(std::vector<CUgraphNode>())) {
       CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
       CUgraph child = nullptr;
       driver.cuGraphNodeGetType(node, &type);

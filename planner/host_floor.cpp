@@ -4,12 +4,9 @@
 #include "common/poll.hpp"
 
 namespace vramguard {
-namespace {
 
 /// Another's claim lasts as long as its allocation, which for most of a machine's RAM is several seconds.
 constexpr std::chrono::seconds kTimeout{20};
-
-}  // namespace
 
 unsigned HostRoom::safe_percent(uint64_t total_bytes) const {
   return total_bytes == 0 ? 0
@@ -20,8 +17,7 @@ std::string HostRoom::describe(uint64_t total_bytes) const {
   const unsigned percent = safe_percent(total_bytes);
   return formatted(
       "The host has {} available, and VRAMGUARD_HOST_FLOOR keeps {}{}. An engine that sizes its pool from "
-      "the total "
-      "can ask for {}% (vLLM: --gpu-memory-utilization {}.{:02}).",
+      "the total can ask for {}% (vLLM: --gpu-memory-utilization {}.{:02}).",
       format_size(available), format_size(floor),
       is_held_by_cgroup() ? ", but the cgroup's limit leaves only " + format_size(usable) : "", percent,
       percent / 100, percent % 100);
@@ -33,7 +29,7 @@ HostFloor::MemoryModel HostFloor::query_memory_model(CUdevice device) {
     return MemoryModel::unknown;
   }
   const MemoryModel nature = integrated != 0 ? MemoryModel::integrated : MemoryModel::discrete;
-  memory_models_[static_cast<size_t>(device) % memory_models_.size()].store(nature);
+  memory_models_[index_of(device)].store(nature);
   return nature;
 }
 

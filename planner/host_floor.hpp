@@ -46,8 +46,7 @@ class HostFloor {
 
   /// Whether the device is integrated.
   bool applies(CUdevice device) {
-    const MemoryModel known =
-        memory_models_[static_cast<size_t>(device) % memory_models_.size()].load(std::memory_order_relaxed);
+    const MemoryModel known = memory_models_[index_of(device)].load(std::memory_order_relaxed);
     return (known != MemoryModel::unknown ? known : query_memory_model(device)) == MemoryModel::integrated;
   }
 

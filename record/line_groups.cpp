@@ -1,17 +1,12 @@
 #include "record/line_groups.hpp"
 
-#include <algorithm>
-
 #include "common/format.hpp"
 #include "common/sizes.hpp"
 
 namespace vramguard {
-namespace {
 
 constexpr size_t kLongestLine = 200;
 constexpr size_t kLibraryLinesShown = 2;
-
-}  // namespace
 
 void LineGroups::add(const std::string& line, const std::string& library_line, uint64_t bytes) {
   Group& group = groups_[line];

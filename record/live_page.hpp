@@ -32,13 +32,11 @@ struct LiveFigures {
 static_assert(sizeof(LiveFigures) == 7232, "`top` may be of another release: change kVersion");
 
 /// Owns the mapping of the page. A forked child does not inherit it.
-class LivePage {
+class LivePage : Immovable {
  public:
   /// Where the system has no memfd, the figures are kept in private memory, and `top` does not see them.
   LivePage(uint64_t rank, bool is_simulated, const record::Limits& limits);
   ~LivePage();
-  LivePage(const LivePage&) = delete;
-  LivePage& operator=(const LivePage&) = delete;
 
   LiveFigures* operator->() const { return figures_; }
 

@@ -1,10 +1,9 @@
 #include "record/naming.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "common/format.hpp"
 #include "common/text.hpp"
+
+#include <algorithm>
 
 namespace vramguard {
 namespace {
@@ -48,11 +47,9 @@ constexpr auto kFrameworks = std::to_array<Known>({{"/warp/_src/", "Warp"},
 constexpr std::string_view kPackages = "-packages/";
 constexpr std::string_view kNewton = "/newton/_src/";
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
 std::string_view framework_of(std::string_view path) {
   const auto* known =
-      std::ranges::find_if(kFrameworks, [&](const Known& one) { return has(path, one.mark); });
+      std::ranges::find_if(kFrameworks, [&](const Known& one) { return contains(path, one.mark); });
   return known != kFrameworks.end() ? known->name : "";
 }
 
@@ -62,11 +59,12 @@ enum class Author : uint8_t { user, text, installed_program, library, framework,
 Author author_of(const Frame& frame) {
   const std::string_view file = frame.file;
   if (!frame.is_python()) return Author::no_python;
-  if (has(file, kNewton)) return Author::library;
+  if (contains(file, kNewton)) return Author::library;
   if (!framework_of(file).empty()) return Author::framework;
   if (file == "<string>") return Author::text;  // `python -c`, but also a dataclass's generated methods.
-  if (has(file, "/site-packages/") || has(file, "/dist-packages/")) return Author::installed_program;
-  if (has(file, "/lib/python3") || has(file, "/lib64/python3") || file.starts_with("<frozen ") ||
+  if (contains(file, "/site-packages/") || contains(file, "/dist-packages/"))
+    return Author::installed_program;
+  if (contains(file, "/lib/python3") || contains(file, "/lib64/python3") || file.starts_with("<frozen ") ||
       file.starts_with("<vramguard")) {
     return Author::python;
   }
@@ -80,7 +78,9 @@ bool is_glue_library(std::string_view name) {
          std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
 }
 
-bool is_extension_module(std::string_view name) { return has(name, ".cpython-") || has(name, ".abi3"); }
+bool is_extension_module(std::string_view name) {
+  return contains(name, ".cpython-") || contains(name, ".abi3");
+}
 
 /// From the package's own folder on, or else whole.
 std::string_view within_package(std::string_view path) {
@@ -93,7 +93,7 @@ std::string_view within_package(std::string_view path) {
 /// Empty for a frame that only passes on someone else's call.
 std::string_view holder_by(const Frame& frame) {
   const std::string_view name = file_name(frame.file);
-  if (is_glue(frame) || name.starts_with("libcudart") || has(frame.file, "-packages/cuda/")) return "";
+  if (is_glue(frame) || name.starts_with("libcudart") || contains(frame.file, "-packages/cuda/")) return "";
   if (const std::string_view framework = framework_of(frame.file); !framework.empty()) return framework;
   if (const std::string_view inside = within_package(frame.file); inside.size() < frame.file.size())
     return inside.substr(0, inside.find_first_of("/."));
@@ -148,8 +148,7 @@ std::string describe_thread(std::string_view holder, ThreadRole role) {
 std::string describe_unread_python(std::string_view python) {
   return formatted(
       "vramguard cannot read the frames of {}, so sites have no line of Python, and those that differ only "
-      "in "
-      "Python count as one",
+      "in Python count as one",
       printable(python));
 }
 

@@ -1,7 +1,5 @@
 #include "record/native_stack.hpp"
 
-#include <algorithm>
-
 #include "common/hash.hpp"
 #include "common/sizes.hpp"
 

@@ -10,8 +10,6 @@
 
 #include <cstddef>
 #include <cstring>
-#include <optional>
-#include <vector>
 
 #include "common/descriptor.hpp"
 #include "common/function_ref.hpp"

@@ -82,8 +82,6 @@ void Writer::release_unused_space() const {
   release(kBlockBytes + timeline_->bytes_used(), bytes_);
 }
 
-bool Writer::has_room_for_stacks() const { return header().used.get() < kBlockBytes - kBlockBytes / 16; }
-
 uint32_t Writer::append(BlockType type, std::string_view bytes) {
   const size_t offset = header().used.get();
   const size_t end = offset + sizeof(BlockStart) + round_up(bytes.size(), 8);

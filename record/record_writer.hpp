@@ -39,8 +39,6 @@ class Writer {
   /// has no timeline.
   Writer(const Options& options, const Log& log);
   ~Writer();
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
 
   Header& header() const { return *static_cast<Header*>(memory_); }
 
@@ -48,7 +46,7 @@ class Writer {
   const std::string& path() const { return path_; }
 
   /// False once the record is nearly full. The rest is kept for sites without a stack.
-  bool has_room_for_stacks() const;
+  bool has_room_for_stacks() const { return header().used.get() < kBlockBytes - kBlockBytes / 16; }
 
   Timeline* timeline() { return timeline_ ? &*timeline_ : nullptr; }
 

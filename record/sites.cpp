@@ -2,9 +2,6 @@
 
 #include <sys/prctl.h>
 
-#include <array>
-#include <optional>
-
 #include "common/hash.hpp"
 #include "common/site_name.hpp"
 #include "record/naming.hpp"

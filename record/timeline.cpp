@@ -1,6 +1,5 @@
 #include "record/timeline.hpp"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <string>

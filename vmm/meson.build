@@ -4,7 +4,7 @@ engine_sources = files(
 )
 vmm_engine = static_library('vmm_engine', custom_target(output: 'engine_unit.cpp', input: engine_sources, kwargs: unit),
                             dependencies: base)
-placement_sources = files('placement/history.cpp', 'placement/outlook.cpp', 'placement/placement.cpp')
+placement_sources = files('placement/placement.cpp')
 placement = static_library('placement', custom_target(output: 'placement_unit.cpp', input: placement_sources, kwargs: unit),
                            dependencies: base)
 

@@ -49,8 +49,8 @@ struct GpuVmmConfig {
   size_t prefetch_window = 0;  ///< Touching a page also brings in this many after it.
   bool use_cte = false;        ///< The store is IOWarp's Context Transfer Engine, whose runtime must be up.
 
-  size_t max_resident_bytes =
-      0;  ///< Past this, the pages that were touched longest ago are evicted. Default: no bound.
+  /// Past this, the pages that were touched longest ago are evicted. Default: no bound.
+  size_t max_resident_bytes = 0;
   size_t max_host_bytes = 0;  ///< Past this, cold pages go on to the store. Default: 256 MiB with a store.
   bool map_evicted = false;   ///< Kernels can read and write an evicted page in place, in host memory.
   std::string store_path;     ///< The store is this folder on disk.

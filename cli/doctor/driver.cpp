@@ -23,7 +23,7 @@ Finding judge_version(const Machine& machine) {
   int version = 0;
   machine.driver.cuDriverGetVersion(&version);
   const std::string summary = formatted("for CUDA {}.{}{}", version / 1000, version % 1000 / 10,
-                                        machine.is_simulated() ? ", simulated" : "");
+                                        machine.is_simulated ? ", simulated" : "");
   if (version >= kHostLocatedVersion) return {"driver", Verdict::ok, summary};
   return {"driver", Verdict::warning,
           summary + ", which is too old for spill and the pager" +
@@ -121,7 +121,7 @@ DriverFindings check_driver(Seconds timeout) {
                           "`vramguard plan --free SIZE` need none."}}};
   }
   Machine& machine = **loaded;
-  DriverFindings all{machine.is_simulated()};
+  DriverFindings all{machine.is_simulated};
   for (const Finding& found :
        examine_in_child("driver", timeout, [&](Report report) { examine_driver(machine, report); })) {
     all.findings.push_back(found);

@@ -6,7 +6,6 @@
 #include "record/python_stack.hpp"
 
 namespace vramguard::cli {
-namespace {
 
 /// Ends its output with a zero and its version, and then with whatever makes it other than the usual CPython.
 constexpr const char* kDescribe = R"py(
@@ -24,8 +23,6 @@ sys.stdout.flush()
 os.write(1, os.fsencode("\0" + text))
 os._exit(0)
 )py";
-
-}  // namespace
 
 std::optional<Finding> check_python(const std::optional<std::string>& python, Seconds timeout) {
   const ChildResult child = run_python(python, kDescribe, timeout);

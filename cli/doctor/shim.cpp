@@ -8,12 +8,9 @@
 #include "common/real_dlsym.hpp"
 
 namespace vramguard::cli {
-namespace {
 
 /// It does not start with `VRAMGUARD_`, which is for settings.
 constexpr const char* kAskedVariable = "DOCTORED_BY_VRAMGUARD";
-
-}  // namespace
 
 std::optional<int> answer_shim_check() {
   if (std::getenv(kAskedVariable) == nullptr) return std::nullopt;

@@ -26,7 +26,7 @@ constexpr sim::Image kSimulatedImage{.kernels = kSimulatedKernels};
 }  // namespace
 
 DeviceTrial::DeviceTrial(const Machine& machine, CUdevice device) : driver_(machine.driver), device_(device) {
-  const void* image = machine.is_simulated() ? static_cast<const void*>(&kSimulatedImage) : kPtx;
+  const void* image = machine.is_simulated ? static_cast<const void*>(&kSimulatedImage) : kPtx;
   CUmodule module = nullptr;
   if (driver_.cuModuleLoadData(&module, image) != CUDA_SUCCESS ||
       driver_.cuModuleGetFunction(&kernel_, module, "add_one") != CUDA_SUCCESS)

@@ -127,7 +127,7 @@ void write_html(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out) 
   out.write(R"(],"frames":)");
   write_inside_script(frames.list, out);
   out.write(R"(,"mixture":)");
-  write_inside_script(mixture_of(ranks), out);
+  write_inside_script(describe_mixture(ranks), out);
   out.write("}");
   out.write(vramguard_page_end);
 }

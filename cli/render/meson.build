@@ -1,5 +1,5 @@
 cli_sources += files(
-  'blocks.cpp', 'html.cpp', 'json.cpp', 'ranks.cpp', 'run.cpp', 'site.cpp', 'sweep.cpp', 'symbols.cpp', 'table.cpp',
+  'html.cpp', 'json.cpp', 'ranks.cpp', 'run.cpp', 'site.cpp', 'sweep.cpp', 'symbols.cpp',
   'origins.cpp', 'summary.cpp', 'top.cpp', 'torch_snapshot.cpp', 'trace.cpp',
 )
 

@@ -38,9 +38,10 @@ Job as_job(const record::Run& run) {
   return {run.run.started_unix_ms, end, {run.process.rank}};
 }
 
-std::vector<Job> jobs_of(std::span<const record::Run* const> runs) {
+std::vector<Job> jobs_of(std::span<const Rank> ranks) {
   std::map<std::pair<uint64_t, uint64_t>, Job> by_run;  // A record that names no run goes by its process.
-  for (const record::Run* run : runs) {
+  for (const Rank& rank : ranks) {
+    const record::Run* run = rank.run;
     const auto key = run->run.id != 0 ? std::pair(run->run.id, uint64_t{0})
                                       : std::pair(uint64_t{run->header.pid}, run->header.started_unix_ms);
     by_run[key].add(as_job(*run));
@@ -94,8 +95,8 @@ std::string describe_later_run(const record::Run& run) {
                    format_time(run.run.later_run_unix_ms));
 }
 
-std::string describe_mixture(std::span<const record::Run* const> runs) {
-  const std::vector<Job> jobs = jobs_of(runs);
+std::string describe_mixture(std::span<const Rank> ranks) {
+  const std::vector<Job> jobs = jobs_of(ranks);
   if (jobs.size() < 2) return "";
   std::string text = formatted("the records are of {} different runs", jobs.size());
   for (size_t i = 0; i < std::min(jobs.size(), kRunsNamed); ++i)

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "record/record_reader.hpp"
+#include "cli/render/ranks.hpp"
 
 namespace vramguard::cli {
 
@@ -22,6 +22,6 @@ std::string describe_later_run(const record::Run& run);
 
 /// Names each run with its start and its ranks, if the records are not of one. Empty if they are. srun and
 /// mpirun start a run for each rank, so runs count as one if they overlap in time and share no rank.
-std::string describe_mixture(std::span<const record::Run* const> runs);
+std::string describe_mixture(std::span<const Rank> ranks);
 
 }  // namespace vramguard::cli

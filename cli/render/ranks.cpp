@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "cli/render/origins.hpp"
 #include "common/format.hpp"
 #include "common/text.hpp"
 
@@ -91,12 +90,6 @@ std::string short_ending_of(const record::Run& run) {
   if (const auto status = run.exit_status()) return std::to_string(*status);
   if (run.process.is_snapshot != 0 || !run.is_being_written) return "-";
   return *run.is_being_written ? "running" : "no exit";
-}
-
-std::string mixture_of(std::span<const Rank> ranks) {
-  std::vector<const record::Run*> runs;
-  for (const Rank& rank : ranks) runs.push_back(rank.run);
-  return describe_mixture(runs);
 }
 
 }  // namespace vramguard::cli

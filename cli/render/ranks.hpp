@@ -35,7 +35,4 @@ std::string ending_of(const record::Run& run);
 /// For a table: `1`, `SIGABRT`, `running`, `no exit`, or `-`.
 std::string short_ending_of(const record::Run& run);
 
-/// As `describe_mixture`.
-std::string mixture_of(std::span<const Rank> ranks);
-
 }  // namespace vramguard::cli

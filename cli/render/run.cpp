@@ -1,7 +1,6 @@
 #include "cli/render/run.hpp"
 
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "cli/render/origins.hpp"
 #include "common/site_name.hpp"

@@ -1,10 +1,11 @@
 #include "cli/render/site.hpp"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "common/site_name.hpp"
 #include "record/naming.hpp"
+
+#include <algorithm>
 
 namespace vramguard::cli {
 namespace {

@@ -1,7 +1,5 @@
 #include "cli/render/summary.hpp"
 
-#include <algorithm>
-
 #include "cli/render/origins.hpp"
 #include "cli/render/site.hpp"
 #include "cli/render/table.hpp"

@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "common/format.hpp"
-#include "common/text.hpp"
 #include "record/secrets.hpp"
 
 namespace vramguard::cli {

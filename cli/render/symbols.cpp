@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <vector>
 
 #include "cli/own_files.hpp"
 #include "common/text.hpp"
@@ -140,9 +139,5 @@ const Symbols::Names& Symbols::names_of(const Frame& frame) {
   };
   return known_.emplace(key, Names{with_place(found.first), with_place(briefly(found.first))}).first->second;
 }
-
-const std::string& Symbols::describe(const Frame& frame) { return names_of(frame).whole; }
-
-const std::string& Symbols::describe_briefly(const Frame& frame) { return names_of(frame).brief; }
 
 }  // namespace vramguard::cli

@@ -14,14 +14,12 @@ class Symbols {
  public:
   Symbols();
   ~Symbols();
-  Symbols(const Symbols&) = delete;
-  Symbols& operator=(const Symbols&) = delete;
 
   /// `grow(int) at grid.cpp:12 (sim+0x1a2b)`, or as much of that as can be told.
-  const std::string& describe(const Frame& frame);
+  const std::string& describe(const Frame& frame) { return names_of(frame).whole; }
 
   /// The same with `<...>` for the arguments of templates, and `(...)` for a long list of parameters.
-  const std::string& describe_briefly(const Frame& frame);
+  const std::string& describe_briefly(const Frame& frame) { return names_of(frame).brief; }
 
  private:
   struct Libdw;

@@ -163,7 +163,7 @@ std::vector<ViewerDevice> viewer_devices(std::span<const Rank> ranks) {
 }
 
 void write_torch_snapshot(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out) {
-  SnapshotWriter(symbols, out).write(viewer_devices(ranks), !mixture_of(ranks).empty());
+  SnapshotWriter(symbols, out).write(viewer_devices(ranks), !describe_mixture(ranks).empty());
 }
 
 }  // namespace vramguard::cli

@@ -74,12 +74,7 @@ void apply(const Event& event, const record::Site* site, Levels& levels) {
 class RankWriter {
  public:
   RankWriter(const Rank& rank, uint64_t number, std::string origin, OutputFile& out)
-      : rank_(rank),
-        run_(*rank.run),
-        number_(number),
-        origin_(std::move(origin)),
-        out_(out),
-        names_(column_names(run_)) {}
+      : rank_(rank), number_(number), origin_(std::move(origin)), out_(out) {}
 
   void write(uint32_t pid, Symbols& symbols) {
     write_names(symbols);
@@ -197,11 +192,11 @@ class RankWriter {
   }
 
   const Rank& rank_;
-  const record::Run& run_;
+  const record::Run& run_ = *rank_.run;
   const uint64_t number_;
   const std::string origin_;
   OutputFile& out_;
-  const std::array<std::string, record::kColumns> names_;
+  const std::array<std::string, record::kColumns> names_ = column_names(run_);
   std::array<bool, kTracks> is_described_{};
   uint64_t time_ = 0;
   Levels shown_{};
@@ -216,7 +211,7 @@ void write_trace(std::span<const Rank> ranks, Symbols& symbols, OutputFile& out)
   constexpr uint32_t kAboveEveryPid = 1 << 22;
   std::set<uint32_t> pids;
   uint32_t number = 0;
-  const bool is_mixed = !mixture_of(ranks).empty();
+  const bool is_mixed = !describe_mixture(ranks).empty();
   for (const Rank& rank : ranks) {
     const uint32_t pid = rank.run->header.pid;
     ++number;

@@ -47,8 +47,8 @@ class Neighbours {
         ++count;
     }
     if (count == 0) return "";
-    return formatted("has {} more record{} of its run beside it; to see all: vramguard report {}*", count,
-                     count == 1 ? "" : "s", printable(shell_quoted(file)));
+    return formatted("has {} of its run beside it; to see all: vramguard report {}*",
+                     count_of(count, "more record"), printable(shell_quoted(file)));
   }
 
  private:
@@ -91,10 +91,7 @@ Records read_records(const Words& files, bool needs_events, FunctionRef<void(rec
     on_read(records.runs.emplace_back(std::move(*run)));
   }
 
-  std::vector<const record::Run*> all;
-  all.reserve(records.runs.size());
-  for (const record::Run& run : records.runs) all.push_back(&run);
-  if (const std::string mixture = describe_mixture(all); !mixture.empty()) warn(mixture);
+  if (const std::string mixture = describe_mixture(as_ranks(records.runs)); !mixture.empty()) warn(mixture);
   return records;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/durations.hpp"
+#include "common/immovable.hpp"
 
 namespace vramguard::cli {
 
@@ -30,14 +31,12 @@ struct Interrupted {
 
 /// Runs the command many times, each in a session and a folder of its own. No descendant outlives its run,
 /// even one that has made itself a daemon, and nothing outlives this object.
-class Children {
+class Children : Immovable {
  public:
   using Variables = std::map<std::string, std::string>;
 
   explicit Children(std::vector<std::string> command);
   ~Children();
-  Children(const Children&) = delete;
-  Children& operator=(const Children&) = delete;
 
   /// Unless `variables` says otherwise, records go to the run's folder.
   void start(size_t job, const Variables& variables, std::optional<Seconds> timeout);

@@ -1,9 +1,8 @@
 #include "cli/sweep/expected.hpp"
 
-#include <algorithm>
-
 #include "common/format.hpp"
-#include "common/text.hpp"
+
+#include <algorithm>
 
 namespace vramguard::cli {
 namespace {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "cli/sweep/line.hpp"
 
 namespace vramguard::cli {

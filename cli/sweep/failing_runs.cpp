@@ -24,12 +24,7 @@ void set_reproduce_command(SweptSite& site, const Failures& failed, const Sweep&
 
 FailingRuns::FailingRuns(Sweep& sweep, const SweepOptions& options, const Baseline& baseline,
                          Children& children, ResultFiles& files)
-    : sweep_(sweep),
-      options_(options),
-      baseline_(baseline),
-      children_(children),
-      files_(files),
-      retries_(baseline.clean) {}
+    : sweep_(sweep), options_(options), baseline_(baseline), children_(children), files_(files) {}
 
 void FailingRuns::run_all() {
   for (SweptSite& site : sweep_.sites) site.grade = {Outcome::left_out, "--budget left no time for it"};

@@ -38,7 +38,7 @@ class FailingRuns {
   const Baseline& baseline_;
   Children& children_;
   ResultFiles& files_;
-  const RetryFinder retries_;
+  const RetryFinder retries_{baseline_.clean};
   std::map<size_t, Failures> failed_;  // Of each site that has been started, in its latest run.
   size_t sites_done_ = 0;
   Seconds time_of_sites_done_{};

@@ -1,6 +1,5 @@
 #include "cli/sweep/retries.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "common/settings.hpp"

@@ -1,11 +1,9 @@
 #include "cli/sweep/sweeper.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "cli/command.hpp"
 #include "cli/sweep/failing_runs.hpp"
-#include "common/text.hpp"
 #include "record/naming.hpp"
 
 namespace vramguard::cli {
@@ -128,8 +126,7 @@ class Sweeper {
     sweep_.errors.emplace_back(
         "nothing was compared, so a wrong result would not be seen: after its first allocation, the command "
         "prints no result that is the same in two clean runs. Print one, name the files that hold it with "
-        "--compare, or pass "
-        "--outcomes-only");
+        "--compare, or pass --outcomes-only");
   }
 
   /// It leaves the program's own files as they should be, and shows whether a failed run did lasting harm.

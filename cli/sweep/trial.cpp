@@ -9,7 +9,6 @@
 
 #include "cli/sweep/death_note.hpp"
 #include "common/format.hpp"
-#include "common/text.hpp"
 
 namespace vramguard::cli {
 namespace {

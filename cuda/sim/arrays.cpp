@@ -1,7 +1,5 @@
 // Arrays take memory, and hold no data.
-#include <algorithm>
 
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 
 using namespace vramguard;

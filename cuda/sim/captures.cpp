@@ -1,5 +1,4 @@
 // Stream capture, with the rules by which other calls invalidate it.
-#include <algorithm>
 #include <ranges>
 
 #include "cuda/sim/machine.hpp"

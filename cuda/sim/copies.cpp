@@ -1,8 +1,6 @@
 // Copies and fills. Their ranges are checked when they are queued; memory that has gone by the time they run
 // faults.
-#include <sys/mman.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "cuda/sim/machine.hpp"

@@ -1,7 +1,6 @@
 // Devices and their contexts.
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 
 #include "cuda/sim/machine.hpp"

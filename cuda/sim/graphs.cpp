@@ -1,7 +1,5 @@
 // Graphs, and the reserve that their allocations share. Nodes run in the order in which they were captured.
-#include <algorithm>
 
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 
 using namespace vramguard;

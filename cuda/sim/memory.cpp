@@ -1,5 +1,4 @@
 // Plain, managed and pinned memory. Managed pages never move to the device.
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 
 using namespace vramguard;

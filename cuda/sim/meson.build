@@ -9,7 +9,7 @@ sim_library = {
   'install_dir': own_folder / 'sim',
 }
 sim_sources = files(
-  'address_space.cpp', 'arrays.cpp', 'captures.cpp', 'copies.cpp', 'devices.cpp', 'errors.cpp', 'events.cpp',
+  'arrays.cpp', 'captures.cpp', 'copies.cpp', 'devices.cpp', 'errors.cpp', 'events.cpp',
   'graphs.cpp', 'kernels.cpp', 'machine.cpp', 'memory.cpp', 'pointers.cpp', 'pools.cpp', 'proc_address.cpp',
   'streams.cpp', 'unified_memory.cpp', 'user_objects.cpp', 'virtual_memory.cpp',
 )

@@ -21,6 +21,8 @@ struct Facts {
   bool is_managed = false;
   bool is_plain = false;
   bool syncs_copies = false;
+
+  bool has_host_pointer() const { return type == CU_MEMORYTYPE_HOST || is_managed; }
 };
 
 Facts facts_of(CUdeviceptr address) {
@@ -50,49 +52,36 @@ Facts facts_of(CUdeviceptr address) {
           .syncs_copies = buffer->syncs_copies};
 }
 
-template <class T>
-CUresult put(void* output, T value) {
-  return give(static_cast<T*>(output), value);
-}
+/// An attribute's value, and how wide the caller's variable for it is.
+struct Value {
+  uint64_t bits;
+  size_t bytes = sizeof bits;
+};
 
-CUresult put_flag(void* output, bool value) { return put(output, value ? 1U : 0U); }
+Value narrow(unsigned value) { return {value, sizeof value}; }
+Value flag(bool is_set) { return narrow(is_set ? 1 : 0); }
 
 CUresult answer(const Facts& facts, CUpointer_attribute attribute, void* output) {
-  switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return put(output, facts.context);
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return put(output, facts.type);
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return put(output, facts.address);
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return put(output,
-                 host_pointer(facts.type == CU_MEMORYTYPE_HOST || facts.is_managed ? facts.address : 0));
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-      return put_flag(output, facts.syncs_copies);
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-      return put(output, facts.id);
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-      return put_flag(output, facts.is_managed);
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return put(output, facts.device);
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return put_flag(output, facts.is_plain);
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return put(output, facts.reserved.first);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return put(output, facts.reserved.second);
-    case CU_POINTER_ATTRIBUTE_MAPPED:
-      return put_flag(output, facts.address != 0);
-    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return put(output, facts.pool);
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
-      return put(output, facts.start);
-    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-      return put(output, facts.bytes);
-    default:
-      return CUDA_ERROR_NOT_SUPPORTED;
-  }
+  const std::map<CUpointer_attribute, Value> values{
+      {CU_POINTER_ATTRIBUTE_CONTEXT, {reinterpret_cast<uintptr_t>(facts.context)}},
+      {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, narrow(facts.type)},
+      {CU_POINTER_ATTRIBUTE_DEVICE_POINTER, {facts.address}},
+      {CU_POINTER_ATTRIBUTE_HOST_POINTER, {facts.has_host_pointer() ? facts.address : 0}},
+      {CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, flag(facts.syncs_copies)},
+      {CU_POINTER_ATTRIBUTE_BUFFER_ID, {facts.id}},
+      {CU_POINTER_ATTRIBUTE_IS_MANAGED, flag(facts.is_managed)},
+      {CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, narrow(static_cast<unsigned>(facts.device))},
+      {CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, flag(facts.is_plain)},
+      {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, {facts.reserved.first}},
+      {CU_POINTER_ATTRIBUTE_RANGE_SIZE, {facts.reserved.second}},
+      {CU_POINTER_ATTRIBUTE_MAPPED, flag(facts.address != 0)},
+      {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, {reinterpret_cast<uintptr_t>(facts.pool)}},
+      {CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, {facts.start}},
+      {CU_POINTER_ATTRIBUTE_MAPPING_SIZE, {facts.bytes}}};
+  if (!values.contains(attribute)) return CUDA_ERROR_NOT_SUPPORTED;
+  if (output == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::memcpy(output, &values.at(attribute).bits, values.at(attribute).bytes);
+  return CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -100,8 +89,7 @@ CUresult answer(const Facts& facts, CUpointer_attribute attribute, void* output)
 CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdeviceptr ptr) {
   return when_initialized([&] {
     const Facts facts = facts_of(ptr);
-    const bool has_none = attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER &&
-                          facts.type != CU_MEMORYTYPE_HOST && !facts.is_managed;
+    const bool has_none = attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && !facts.has_host_pointer();
     return facts.address == 0 || has_none ? CUDA_ERROR_INVALID_VALUE : answer(facts, attribute, data);
   });
 }

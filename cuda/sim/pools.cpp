@@ -1,7 +1,5 @@
 // Stream-ordered allocation.
-#include <algorithm>
 
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 // After it, since the first include of cuda.h decides what is exported.
 #include "cuda/location.hpp"

@@ -1,6 +1,5 @@
 // Streams. Work runs as late as the rules allow: a wait runs only what it depends on, and a query
 // runs one piece, so that a poll ends but a missing dependency shows.
-#include <algorithm>
 #include <atomic>
 
 #include "cuda/sim/machine.hpp"

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "common/ledger.hpp"
-#include "common/sizes.hpp"
 #include "common/text.hpp"
 #include "cuda/sim/machine.hpp"
 

@@ -1,8 +1,6 @@
 // The virtual memory calls. A handle is a file in memory, so its contents survive being unmapped.
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 // After it, since the first include of cuda.h decides what is exported.
 #include "cuda/location.hpp"

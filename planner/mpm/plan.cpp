@@ -2,6 +2,7 @@
 
 #include "common/format.hpp"
 #include "common/sizes.hpp"
+#include "common/text.hpp"
 
 namespace vramguard::mpm {
 namespace {
@@ -32,8 +33,8 @@ Result<Sizing> size_up(const Scene& scene, std::span<const Sample> samples) {
   uint64_t total = particles;
   if ((!scene.is_total && __builtin_mul_overflow(particles, worlds, &total)) ||
       total > INT64_MAX / kGraphRateWithBody) {
-    return Error{formatted("{} particles in {} world{} overflow a count of bytes", particles, worlds,
-                           worlds == 1 ? "" : "s")};
+    return Error{
+        formatted("{} particles in {} overflow a count of bytes", particles, count_of(worlds, "world"))};
   }
   return Sizing{total, (total + worlds - 1) / worlds,
                 Curve(samples, Mode::graphs, scene.has_body ? kGraphRateWithBody : kGraphRate),
@@ -61,10 +62,7 @@ std::string subject(const Scene& scene, const Sizing& sizing) {
 
 std::string what_fits(const Scene& scene, const Plan& plan, uint64_t particles) {
   const uint64_t worlds = plan.worlds_that_fit;
-  if (worlds > 0) {
-    return formatted("{} world{} would fit. Use fewer worlds or a coarser spacing", worlds,
-                     worlds == 1 ? "" : "s");
-  }
+  if (worlds > 0) return count_of(worlds, "world") + " would fit. Use fewer worlds or a coarser spacing";
   if (particles == 0) return "No size is known to fit. Use far fewer particles";
   return formatted("{}{} particles would fit. Use a coarser spacing",
                    scene.worlds > 1 ? "No whole world, but " : "", particles);

@@ -7,7 +7,6 @@
 // It is replaced whole, so readers need no lock. Writers take turns on `rates.lock`.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "common/function_ref.hpp"

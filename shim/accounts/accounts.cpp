@@ -1,7 +1,5 @@
 #include "shim/accounts/accounts.hpp"
 
-#include <unistd.h>
-
 #include "common/first_allocation.hpp"
 #include "planner/free_memory.hpp"
 #include "shim/accounts/native_scope.hpp"

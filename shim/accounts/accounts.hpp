@@ -42,6 +42,9 @@ struct Surroundings {
 /// Owns everything that is known about who holds which memory. Each member has its own lock, so all are safe
 /// to use from any thread.
 class Accounts {
+  const Driver& driver_;
+  const Config& config_;
+
  public:
   /// The record, the sites and the page for `top`. They are made at the first allocation, so a process that
   /// allocates nothing leaves no file.
@@ -54,12 +57,7 @@ class Accounts {
   };
 
   Accounts(const Driver& driver, const Config& config, const Surroundings& surroundings)
-      : surroundings(surroundings),
-        pools(driver),
-        floor(driver, config.settings, config.log),
-        meters(table, config.log),
-        driver_(driver),
-        config_(config) {}
+      : driver_(driver), config_(config), surroundings(surroundings) {}
 
   Books& books() {
     Books* open = books_if_open();
@@ -90,16 +88,14 @@ class Accounts {
   SideTable table;
   VirtualMemory virtual_memory{table};
   Graphs graphs{table};
-  Pools pools;
-  HostFloor floor;
-  Meters meters;
+  Pools pools{driver_};
+  HostFloor floor{driver_, config_.settings, config_.log};
+  Meters meters{table, config_.log};
   Quarantine quarantine;
 
  private:
   Books& open_books();
 
-  const Driver& driver_;
-  const Config& config_;
   std::mutex opening_;
   std::optional<Books> books_;
   std::atomic<Books*> open_books_{nullptr};

@@ -1,8 +1,5 @@
 #include "shim/accounts/caches.hpp"
 
-#include <array>
-#include <atomic>
-
 #include "common/sizes.hpp"
 #include "cuda/driver.hpp"
 #include "record/naming.hpp"
@@ -13,14 +10,10 @@ namespace {
 /// For each device, the bytes plus one. Zero until PyTorch has reported any.
 constinit std::array<std::atomic<uint64_t>, kMostDevices> pytorch_in_use{};
 
-std::atomic<uint64_t>& pytorch_in_use_on(CUdevice device) {
-  return pytorch_in_use[static_cast<size_t>(device) % kMostDevices];
-}
-
 }  // namespace
 
 void note_pytorch_in_use(CUdevice device, uint64_t bytes) {
-  pytorch_in_use_on(device).store(bytes + 1, std::memory_order_relaxed);
+  pytorch_in_use[index_of(device)].store(bytes + 1, std::memory_order_relaxed);
 }
 
 // With expandable segments the cache is made of VMM. On the driver's pools, PyTorch keeps none.
@@ -40,7 +33,7 @@ Caches measure_caches(const Sites& sites, CUdevice device) {
     if (site.holder == kJax) caches.held_by_jax += bytes;
     if (site.holder == kCuPy && figures.kind == Kind::plain) caches.held_by_cupy += bytes;
   });
-  if (const uint64_t stored = pytorch_in_use_on(device).load(std::memory_order_relaxed))
+  if (const uint64_t stored = pytorch_in_use[index_of(device)].load(std::memory_order_relaxed))
     caches.idle_in_pytorch = less_or_zero(held_by_pytorch, stored - 1);
   return caches;
 }

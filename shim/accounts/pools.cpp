@@ -95,8 +95,8 @@ Pools::Supply Pools::supply_of(CUmemoryPool pool) {
 void Pools::note_use(CUdevice device, CUmemoryPool pool) {
   if (pool != nullptr) {
     add(pool, {.device = device});
-  } else if ((devices_with_pools_.load() & bit(device)) == 0) {
-    devices_with_pools_ |= bit(device);
+  } else if ((devices_with_pools_.load() & bit_of(device)) == 0) {
+    devices_with_pools_ |= bit_of(device);
   }
 }
 
@@ -104,7 +104,7 @@ void Pools::with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemor
   ++readers_;
   std::vector<CUmemoryPool> pools;
   CUmemoryPool standard = nullptr;
-  if ((devices_with_pools_.load() & bit(device)) != 0 &&
+  if ((devices_with_pools_.load() & bit_of(device)) != 0 &&
       driver_.cuDeviceGetDefaultMemPool(&standard, device) == CUDA_SUCCESS) {
     pools.push_back(standard);
   }

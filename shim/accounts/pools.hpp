@@ -6,7 +6,6 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "cuda/driver.hpp"
 #include "record/kind.hpp"
@@ -52,6 +51,13 @@ class Pools {
   /// stay valid.
   void with_pools(CUdevice device, FunctionRef<void(std::span<const CUmemoryPool>)> use);
 
+  /// Gives back what the pools of a device's own memory hold and do not use. It waits for no free.
+  void trim(CUdevice device) {
+    with_pools(device, [&](auto pools) {
+      for (CUmemoryPool pool : pools) driver_.cuMemPoolTrimTo(pool, 0);
+    });
+  }
+
  private:
   struct Known {
     Supply supply;
@@ -61,10 +67,6 @@ class Pools {
   void forget(CUmemoryPool pool);
   bool holds_memory_after_trim(CUmemoryPool pool) const;
   void stop_serving_from(CUmemoryPool pool, CUmemLocation location) const;
-
-  static uint64_t bit(CUdevice device) {
-    return uint64_t{1} << (static_cast<unsigned>(device) % kMostDevices);
-  }
 
   const Driver& driver_;
   std::atomic<uint64_t> devices_with_pools_{0};

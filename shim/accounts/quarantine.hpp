@@ -37,19 +37,54 @@ class Quarantine {
   bool any() const { return any_.load(std::memory_order_relaxed); }
 
   /// Adds a mark, replacing any earlier one at the same address.
-  void add(Mark mark);
-  void remove(CUdeviceptr address);
-  std::vector<Mark> marks() const;
+  void add(Mark mark) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(marks_, [&](const Mark& earlier) { return earlier.address == mark.address; });
+    if (mark.is_sought_in_arrays()) without_ids_.clear();
+    mark.serial = ++serial_;
+    marks_.push_back(std::move(mark));
+    any_.store(true);
+  }
+
+  void remove(CUdeviceptr address) {
+    const std::scoped_lock lock(mutex_);
+    without_ids_.erase(address);
+    std::erase_if(marks_, [&](const Mark& mark) { return mark.address == address; });
+    any_.store(!marks_.empty());
+  }
+
+  std::vector<Mark> marks() const {
+    const std::scoped_lock lock(mutex_);
+    return marks_;
+  }
+
   uint64_t latest_serial() const { return serial_.load(); }
 
   /// Kernels also find ids in arrays. A kernel that gets a marked id is refused, so memory that holds none
   /// stays so until it is copied to, or another object is marked.
-  bool holds_no_id(CUdeviceptr address, size_t bytes) const;
-  void note_no_id(CUdeviceptr address, size_t bytes);
-  void forget_contents(CUdeviceptr address, size_t bytes);
+  bool holds_no_id(CUdeviceptr address, size_t bytes) const {
+    const std::scoped_lock lock(mutex_);
+    const auto after = without_ids_.upper_bound(address);
+    return after != without_ids_.begin() && std::prev(after)->second >= address + bytes;
+  }
+
+  void note_no_id(CUdeviceptr address, size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    drop_overlaps(address, bytes);
+    without_ids_[address] = address + bytes;
+  }
+
+  void forget_contents(CUdeviceptr address, size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    drop_overlaps(address, bytes);
+  }
 
  private:
-  void drop_overlaps(CUdeviceptr address, size_t bytes);
+  void drop_overlaps(CUdeviceptr address, size_t bytes) {
+    auto next = without_ids_.upper_bound(address);
+    if (next != without_ids_.begin() && std::prev(next)->second > address) --next;
+    while (next != without_ids_.end() && next->first < address + bytes) next = without_ids_.erase(next);
+  }
 
   std::atomic<bool> any_{false};
   std::atomic<uint64_t> serial_{0};

@@ -1,7 +1,5 @@
 #include "shim/accounts/report.hpp"
 
-#include <algorithm>
-
 #include "common/format.hpp"
 #include "common/text.hpp"
 #include "record/line_groups.hpp"

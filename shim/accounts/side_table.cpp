@@ -1,6 +1,5 @@
 #include "shim/accounts/side_table.hpp"
 
-#include <algorithm>
 #include <new>
 #include <utility>
 
@@ -67,7 +66,7 @@ void SideTable::count_in_graph_reserve(const Allocation& allocation, int sign) {
 
 void SideTable::set_graph_scratch(const Allocation& largest) {
   const std::scoped_lock lock(mutex_);
-  Allocation& counted = graph_scratch_[static_cast<size_t>(largest.device) % kMostDevices];
+  Allocation& counted = graph_scratch_[index_of(largest.device)];
   if (counted.address == largest.address && counted.bytes == largest.bytes) return;
   count_in_graph_reserve(std::exchange(counted, largest), -1);
   count_in_graph_reserve(largest, 1);

@@ -97,7 +97,7 @@ class SideTable {
   static constexpr int kSlotBits = 9;
   static size_t slot_of(CUdeviceptr address) { return mix(0, address) >> (64 - kSlotBits); }
 
-  Tally& tally_of(CUdevice device) const { return (*tallies_)[static_cast<size_t>(device) % kMostDevices]; }
+  Tally& tally_of(CUdevice device) const { return (*tallies_)[index_of(device)]; }
   void count(const Allocation& allocation, int sign);
   void count_in_graph_reserve(const Allocation& allocation, int sign);
   void put(Entries& entries, const Allocation& allocation) noexcept;

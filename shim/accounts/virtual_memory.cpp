@@ -4,14 +4,12 @@ namespace vramguard {
 
 /// Its entry in the side table is keyed by this object's address, since the driver may reuse the handle
 /// before this is gone.
-struct VirtualMemory::Memory {
+struct VirtualMemory::Memory : Immovable {
   Memory(SideTable& table, const Allocation& allocation, uint64_t claimed) : table(table), entry(allocation) {
     entry.address = reinterpret_cast<uintptr_t>(this);
     table.insert_handle(entry, claimed);
   }
   ~Memory() { table.remove_handle(entry.address); }
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
 
   SideTable& table;
   Allocation entry;

@@ -1,5 +1,4 @@
 // The end of the out-of-memory report: what was really lacking, and what to do about it.
-#include <algorithm>
 
 #include "common/format.hpp"
 #include "common/text.hpp"

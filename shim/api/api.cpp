@@ -8,7 +8,6 @@
 #include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
-#include "shim/process/thread_state.hpp"
 #include "shim/warp/attach.hpp"
 #include "shim/warp/failure.hpp"
 #include "shim/warp/warp_library.hpp"
@@ -103,10 +102,8 @@ int64_t vramguard_stat(const char* name) {
 }
 
 void vramguard_log(int is_warning, const char* text) {
-  catch_or(0, [&] {
-    if (text != nullptr) config().log.write(is_warning != 0 ? LogLevel::warn : LogLevel::info, text);
-    return 0;
-  });
+  if (text == nullptr) return;
+  ignore_exceptions([&] { config().log.write(is_warning != 0 ? LogLevel::warn : LogLevel::info, text); });
 }
 
 int vramguard_absorb_stale_error() { return catch_or(0, absorb); }

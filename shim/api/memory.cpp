@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 
 #include "common/real_dlsym.hpp"
-#include "cuda/scopes.hpp"
 #include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"

@@ -4,7 +4,6 @@
 #include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 #include "shim/hooks/driver_library.hpp"
-#include "shim/process/thread_state.hpp"
 
 using namespace vramguard;
 
@@ -13,10 +12,8 @@ namespace {
 bool is_id(int meter) { return meter > 0 && meter <= UINT8_MAX; }
 
 void with_accounts(int meter, FunctionRef<void(Accounts&, MeterId)> use) {
-  catch_or(0, [&] {
-    if (is_id(meter) && core_if_made() != nullptr) use(core().accounts, static_cast<MeterId>(meter));
-    return 0;
-  });
+  if (!is_id(meter) || core_if_made() == nullptr) return;
+  ignore_exceptions([&] { use(core().accounts, static_cast<MeterId>(meter)); });
 }
 
 }  // namespace

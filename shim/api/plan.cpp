@@ -5,7 +5,6 @@
 
 #include <cstring>
 
-#include "planner/mpm/rate_file.hpp"
 #include "shim/api/boundary.hpp"
 #include "shim/core/core.hpp"
 
@@ -27,8 +26,8 @@ Result<vramguard_plan_t> answer(const vramguard_scene_t& asked) {
   if (named.failed()) return named.error();
 
   const Log& log = config().log;
-  const Settings settings =
-      load_settings(environ).settings;  // A program may set the switch after it has begun.
+  // A program may set the switch after it has begun.
+  const Settings settings = load_settings(environ).settings;
   const auto samples =
       mpm::RateFile(settings.cache_folder, log).read(asked.name != nullptr ? asked.name : "");
   // A program that asked for no plan, and for spill, is meant to go on where the device is too small.

@@ -28,20 +28,20 @@ struct Core {
   HostBudget host_budget{config.settings, &config.log};
   Accounts accounts;
   Limit limit{driver, config.settings.limit, accounts};
+  const Services services{driver,  config, stats,       faults,   captures,
+                          locator, fences, host_budget, accounts, limit};
+
   /// Null while spill is off.
   const std::unique_ptr<spill::Spill> spill =
-      config.settings.spill ? std::make_unique<spill::Spill>(spill::Services{
-                                  driver, config, accounts, limit, host_budget, captures, locator, fences})
-                            : nullptr;
-  Reclaimer reclaimer{driver, captures, locator, accounts, limit, spill.get()};
-  Ceilings ceilings{driver, locator, accounts, limit, reclaimer};
-  FailureReporter failures{driver, config, captures, locator, accounts, limit, reclaimer, faults};
-  Lender lender{driver, host_budget, captures, locator, fences};
-  DryRanges dry_ranges{driver, captures};
-  Ladder ladder{driver,      config.log, captures, locator,  accounts, stats,     faults,
-                spill.get(), reclaimer,  ceilings, failures, lender,   dry_ranges};
-  GraphAdmission graph_admission{driver, config.settings, captures,  locator,  accounts, limit,
-                                 stats,  faults,          reclaimer, ceilings, failures, ladder};
+      config.settings.spill ? std::make_unique<spill::Spill>(services) : nullptr;
+  Reclaimer reclaimer{services, spill.get()};
+  Ceilings ceilings{services, reclaimer};
+  FailureReporter failures{services, reclaimer};
+  Lender lender{services};
+  DryRanges dry_ranges{services};
+  const LadderParts ladder_parts{services, spill.get(), reclaimer, ceilings, failures, lender, dry_ranges};
+  Ladder ladder{ladder_parts};
+  GraphAdmission graph_admission{ladder_parts, ladder};
 };
 
 // The process's own instance, which shim/root/instance.cpp defines. A forked child starts with a new one.

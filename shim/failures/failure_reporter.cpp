@@ -1,20 +1,17 @@
 #include "shim/failures/failure_reporter.hpp"
 
-#include "common/poll.hpp"
-#include "cuda/scopes.hpp"
 #include "shim/accounts/native_scope.hpp"
-#include "shim/process/thread_state.hpp"
 
 namespace vramguard {
 
 void FailureReporter::fail(Shortfall shortfall) {
   const Library& library = *shortfall.site->library;
   this_thread.note_out_of_memory(library);
-  if (config_.log.wants(LogLevel::debug)) {
+  if (config.log.wants(LogLevel::debug)) {
     const std::string what =
         shortfall.driver_call != nullptr ? shortfall.driver_call : format_size(shortfall.bytes);
-    config_.log.write(LogLevel::debug,
-                      library.name + " found cuda:" + std::to_string(shortfall.device) + " full: " + what);
+    config.log.write(LogLevel::debug,
+                     library.name + " found cuda:" + std::to_string(shortfall.device) + " full: " + what);
   }
   NativeScope* native = this_thread.native;
   if (native == nullptr && this_thread.array_shortfall != nullptr) {
@@ -37,61 +34,61 @@ void FailureReporter::fail(Shortfall shortfall) {
 }
 
 void FailureReporter::fail_call(const DriverCall& call, uint64_t graph_bytes, bool at_floor, bool injected) {
-  const CUdevice device = locator_.device_of(nullptr);
+  const CUdevice device = locator.device_of(nullptr);
   fail({.bytes = graph_bytes,
         .device = device,
-        .context = driver_.current_context(),
-        .site = &accounts_.site_of(call.caller, device, graph_bytes > 0 ? Kind::graph : Kind::plain),
+        .context = driver.current_context(),
+        .site = &accounts.site_of(call.caller, device, graph_bytes > 0 ? Kind::graph : Kind::plain),
         .injected = injected,
         .driver_call = call.symbol,
         .at_floor = at_floor});
 }
 
 void FailureReporter::note_injection(CUdevice device, CUstream stream) {
-  accounts_.books().record.header().injected.count();
-  injected_context_.store(locator_.context_on(device, stream));
-  accounts_.surroundings.on_failure();  // Even if a loan absorbs the failure, a crash must be recorded.
+  accounts.books().record.header().injected.count();
+  injected_context_.store(locator.context_on(device, stream));
+  accounts.surroundings.on_failure();  // Even if a loan absorbs the failure, a crash must be recorded.
 }
 
 DeviceState FailureReporter::keep_report(const Shortfall& shortfall) {
-  const RelaxedCapture relaxed(driver_);
-  const InContext current(driver_, shortfall.context);
+  const RelaxedCapture relaxed(driver);
+  const InContext current(driver, shortfall.context);
   FreeMemory memory = shortfall.injected ? FreeMemory{} : reclaimer_.free_memory(shortfall.device);
   // Admission has trimmed the pools. What is still idle there is gaps, which no graph can use.
-  if (shortfall.is_for_graph() && config_.settings.memory_check) memory.idle_in_pools = 0;
-  DeviceState state{measure_usage(driver_, accounts_, limit_, shortfall.device, !shortfall.injected),
+  if (shortfall.is_for_graph() && config.settings.memory_check) memory.idle_in_pools = 0;
+  DeviceState state{measure_usage(driver, accounts, limit, shortfall.device, !shortfall.injected),
                     memory.usable(), memory.idle_in_pools + memory.idle_in_graphs,
-                    measure_caches(accounts_.books().sites, shortfall.device)};
-  accounts_.note_failure(*shortfall.site,
-                         {.request = faults_.requests(),
-                          .site = shortfall.site->figures->id,
-                          .asked_bytes = shortfall.bytes,
-                          .free_bytes = state.free_bytes,
-                          .device = shortfall.device},
-                         describe_shortfall(accounts_.books(), config_.settings, shortfall, state));
-  accounts_.surroundings.on_failure();
+                    measure_caches(accounts.books().sites, shortfall.device)};
+  accounts.note_failure(*shortfall.site,
+                        {.request = faults.requests(),
+                         .site = shortfall.site->figures->id,
+                         .asked_bytes = shortfall.bytes,
+                         .free_bytes = state.free_bytes,
+                         .device = shortfall.device},
+                        describe_shortfall(accounts.books(), config.settings, shortfall, state));
+  accounts.surroundings.on_failure();
   // The program may handle this failure, but it cannot know of the floor, and an engine's error would not
   // name it.
   if (shortfall.at_floor && state.usage.host && !has_warned_of_floor_.exchange(true)) {
-    config_.log.warn("refused " + format_size(shortfall.bytes) +
-                     " on cuda:" + std::to_string(shortfall.device) + ", whose memory is the host's own. " +
-                     state.usage.host->describe(state.usage.limited.total));
+    config.log.warn("refused " + format_size(shortfall.bytes) +
+                    " on cuda:" + std::to_string(shortfall.device) + ", whose memory is the host's own. " +
+                    state.usage.host->describe(state.usage.limited.total));
   }
   return state;
 }
 
 void FailureReporter::note_if_context_lost(CUresult status) const {
-  Accounts::Books* books = accounts_.books_if_open();
+  Accounts::Books* books = accounts.books_if_open();
   if (books != nullptr && ends_context(status)) books->record.header().context_error.set(status);
 }
 
 void FailureReporter::check_injected_context() {
   CUcontext context = injected_context_.load();
-  if (context == nullptr || accounts_.books().record.path().empty() || captures_.any()) return;
-  const RelaxedCapture relaxed(driver_);
-  const InContext current(driver_, context);
+  if (context == nullptr || accounts.books().record.path().empty() || captures.any()) return;
+  const RelaxedCapture relaxed(driver);
+  const InContext current(driver, context);
   poll_until(std::chrono::seconds(2), [&] {
-    const CUresult status = driver_.cuStreamQuery(CU_STREAM_LEGACY);
+    const CUresult status = driver.cuStreamQuery(CU_STREAM_LEGACY);
     note_if_context_lost(status);
     return status != CUDA_ERROR_NOT_READY;
   });

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "shim/accounts/report.hpp"
-#include "shim/failures/fault_injector.hpp"
 #include "shim/limits/reclaimer.hpp"
 
 namespace vramguard {
@@ -11,18 +10,10 @@ namespace vramguard {
 ///
 /// It owns the context in which a failure was last injected. Inside a call into Warp it makes no report, and
 /// leaves the shortfall to the guard, which must first undo what the call did. Safe to use from any thread.
-class FailureReporter {
+class FailureReporter : private Services {
  public:
-  FailureReporter(const Driver& driver, const Config& config, Captures& captures, Locator& locator,
-                  Accounts& accounts, Limit& limit, Reclaimer& reclaimer, const FaultInjector& faults)
-      : driver_(driver),
-        config_(config),
-        captures_(captures),
-        locator_(locator),
-        accounts_(accounts),
-        limit_(limit),
-        reclaimer_(reclaimer),
-        faults_(faults) {}
+  FailureReporter(const Services& services, Reclaimer& reclaimer)
+      : Services(services), reclaimer_(reclaimer) {}
 
   /// Reports that a request of the calling thread has failed. A native that is running runs dry from here on.
   void fail(Shortfall shortfall);
@@ -49,14 +40,7 @@ class FailureReporter {
   bool while_context_may_end(CUcontext context, FunctionRef<bool()> end);
 
  private:
-  const Driver& driver_;
-  const Config& config_;
-  Captures& captures_;
-  Locator& locator_;
-  Accounts& accounts_;
-  Limit& limit_;
   Reclaimer& reclaimer_;
-  const FaultInjector& faults_;
   std::atomic<bool> has_warned_of_floor_{false};
   std::atomic<CUcontext> injected_context_{nullptr};
 };

@@ -1,20 +1,14 @@
 #include "shim/graphs/graph_admission.hpp"
 
-#include "cuda/scopes.hpp"
-#include "shim/process/thread_state.hpp"
-
 namespace vramguard {
 namespace {
 
 /// The free figure can be too high by a page or so, and too low by all managed memory, which gives way. So
 /// where it leaves a doubt, or the device has no context to ask, only taking the memory tells.
 bool device_can_give(const Driver& driver, CUdevice device, uint64_t bytes) {
-  size_t free = 0;
-  size_t total = 0;
   CUdevice current = 0;
-  const bool has_figure = driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device &&
-                          driver.cuMemGetInfo(&free, &total) == CUDA_SUCCESS;
-  if (has_figure && free >= bytes + kReserveStep) return true;
+  const bool can_ask = driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device;
+  if (can_ask && driver.free_bytes().value_or(0) >= bytes + kReserveStep) return true;
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
   CUmemGenericAllocationHandle handle = 0;
@@ -40,33 +34,33 @@ struct Candidates {
 }  // namespace
 
 bool GraphAdmission::is_being_captured(CUstream stream) const {
-  if (!captures_.any()) return false;
-  const RelaxedCapture relaxed(driver_);
-  return driver_.is_capturing(stream);
+  if (!captures.any()) return false;
+  const RelaxedCapture relaxed(driver);
+  return driver.is_capturing(stream);
 }
 
 void GraphAdmission::note_instantiated(Caller caller, CUgraphExec executable, CUgraph graph) {
-  accounts_.graphs.forget(executable);  // An executable with this handle may have died with its context.
+  accounts.graphs.forget(executable);  // An executable with this handle may have died with its context.
   if (NativeScope* native = this_thread.native) native->instantiated = executable;
-  const RelaxedCapture relaxed(driver_);
+  const RelaxedCapture relaxed(driver);
   Graphs::Parts parts;
-  for (Footprint& footprint : measure_footprints(driver_, graph)) {
-    accounts_.meters.graph_was_instantiated(footprint);
-    const Site& site = accounts_.site_of(caller, footprint.device, Kind::graph);
+  for (Footprint& footprint : measure_footprints(driver, graph)) {
+    accounts.meters.graph_was_instantiated(footprint);
+    const Site& site = accounts.site_of(caller, footprint.device, Kind::graph);
     // One upload serves all devices, so a device that must claim host memory before the upload goes first.
-    const auto place = accounts_.floor.applies(footprint.device) ? parts.begin() : parts.end();
-    parts.insert(place, {std::move(footprint), &site, locator_.owner_of(driver_.current_context())});
+    const auto place = accounts.floor.applies(footprint.device) ? parts.begin() : parts.end();
+    parts.insert(place, {std::move(footprint), &site, locator.owner_of(driver.current_context())});
   }
-  if (!parts.empty()) accounts_.graphs.add(executable, std::move(parts));
+  if (!parts.empty()) accounts.graphs.add(executable, std::move(parts));
 }
 
 CUresult GraphAdmission::admit(const DriverCall& call, CUgraphExec executable, CUstream stream, Use use,
                                Forward forward) {
-  const auto known = accounts_.graphs.find(executable);
+  const auto known = accounts.graphs.find(executable);
   const auto parts = known != nullptr ? std::span(*known) : std::span<const Graphs::Graph>();
-  const bool is_captured = !parts.empty() && is_being_captured(stream);
-  Candidates candidates{is_captured ? parts.first(0) : parts, parts.data()};
-  const auto device = [&] { return parts.empty() ? locator_.device_of(stream) : candidates.lacking->device; };
+  const bool in_capture = !parts.empty() && is_being_captured(stream);
+  Candidates candidates{in_capture ? parts.first(0) : parts, parts.data()};
+  const auto device = [&] { return parts.empty() ? locator.device_of(stream) : candidates.lacking->device; };
   Fit fit = Fit::fits;
   // Every device passes the first check before the second uploads the graph to all of them.
   const auto attempt = [&] {
@@ -74,7 +68,7 @@ CUresult GraphAdmission::admit(const DriverCall& call, CUgraphExec executable, C
     const bool is_refused =
         candidates.any_lacks([&](const auto& part) { return refuses(estimate_fit(part, stream)); }) ||
         candidates.any_lacks(
-            [&](const auto& part) { return refuses(ceilings_.upload_graph(part, executable, stream)); });
+            [&](const auto& part) { return refuses(ceilings.upload_graph(part, executable, stream)); });
     return is_refused ? kOutOfMemory : forward();
   };
 
@@ -89,18 +83,18 @@ CUresult GraphAdmission::admit(const DriverCall& call, CUgraphExec executable, C
       return candidates.lacking == helped ? status : CUDA_SUCCESS;
     };
     const bool has_reclaimed =
-        settings_.memory_check && ladder_.make_room(device(), stream) && retry() != kOutOfMemory;
-    if (status == CUDA_SUCCESS) stats_.count(Stat::reclaims);
+        config.settings.memory_check && ladder_.make_room(device(), stream) && retry() != kOutOfMemory;
+    if (status == CUDA_SUCCESS) stats.count(Stat::reclaims);
     if (!has_reclaimed &&
-        reclaimer_.retry_after_eviction(device(), candidates.lacking_bytes(), retry) == kOutOfMemory)
+        reclaimer.retry_after_eviction(device(), candidates.lacking_bytes(), retry) == kOutOfMemory)
       break;
   }
   if (status == kOutOfMemory) {
-    const InContext current(driver_, locator_.context_on(device(), stream));
-    failures_.fail_call(call, candidates.lacking_bytes(), fit == Fit::at_floor, injected);
+    const InContext current(driver, locator.context_on(device(), stream));
+    failures.fail_call(call, candidates.lacking_bytes(), fit == Fit::at_floor, injected);
   }
   if (status != CUDA_SUCCESS || use != Use::launch) return status;
-  for (const Graphs::Graph& part : parts) accounts_.graphs.launched(part);
+  for (const Graphs::Graph& part : parts) accounts.graphs.launched(part);
   return status;
 }
 
@@ -108,28 +102,28 @@ CUresult GraphAdmission::admit(const DriverCall& call, CUgraphExec executable, C
 bool GraphAdmission::injects_failure(const Graphs::Graph& graph, CUstream stream) {
   if (graph.bytes == 0) return false;
   graph.site->figures->requests.count();
-  if (!faults_.fails_graph(graph.site->figures->id)) return false;
-  failures_.note_injection(graph.device, stream);
+  if (!faults.fails_graph(graph.site->figures->id)) return false;
+  failures.note_injection(graph.device, stream);
   return true;
 }
 
 Fit GraphAdmission::estimate_fit(const Graphs::Graph& graph, CUstream stream) {
   if (graph.bytes == 0) return Fit::fits;
-  const RelaxedCapture relaxed(driver_);
-  const bool has_floor = accounts_.floor.applies(graph.device);
-  if (settings_.memory_check && !has_floor && !device_has_room_for(graph, stream)) return Fit::full;
-  return !limit_.applies() || limit_.graph_might_fit(graph.device, graph.bytes) ? Fit::fits : Fit::full;
+  const RelaxedCapture relaxed(driver);
+  const bool has_floor = accounts.floor.applies(graph.device);
+  if (config.settings.memory_check && !has_floor && !device_has_room_for(graph, stream)) return Fit::full;
+  return !limit.applies() || limit.graph_might_fit(graph.device, graph.bytes) ? Fit::fits : Fit::full;
 }
 
 // Reserve that no executable maps is not counted as room, since a failed upload may have lost it. If it is
 // merely idle, a reclaim hands it back before the second attempt.
 bool GraphAdmission::device_has_room_for(const Graphs::Graph& graph, CUstream stream) {
-  const uint64_t mapped = measure_graphs(driver_, graph.device).used;
+  const uint64_t mapped = measure_graphs(driver, graph.device).used;
   const uint64_t growth =
-      less_or_zero(graph.bytes, less_or_zero(mapped, accounts_.graphs.held_by_others(graph)));
+      less_or_zero(graph.bytes, less_or_zero(mapped, accounts.graphs.held_by_others(graph)));
   if (growth == 0) return true;
-  const InContext current(driver_, locator_.context_on(graph.device, stream));
-  return device_can_give(driver_, graph.device, in_reserve_steps(growth));
+  const InContext current(driver, locator.context_on(graph.device, stream));
+  return device_can_give(driver, graph.device, in_reserve_steps(growth));
 }
 
 }  // namespace vramguard

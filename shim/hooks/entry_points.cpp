@@ -2,10 +2,17 @@
 #include <algorithm>
 #include <exception>
 
+#include "shim/hooks/arrays.hpp"
+#include "shim/hooks/contexts.hpp"
 #include "shim/hooks/driver_library.hpp"
-#include "shim/hooks/hook_list.hpp"
-#include "shim/hooks/spill_handlers.hpp"
-#include "shim/process/thread_state.hpp"
+#include "shim/hooks/graphs.hpp"
+#include "shim/hooks/memory.hpp"
+#include "shim/hooks/pointers.hpp"
+#include "shim/hooks/pools.hpp"
+#include "shim/hooks/queries.hpp"
+#include "shim/hooks/streams.hpp"
+#include "shim/hooks/virtual_memory.hpp"
+#include "shim/hooks/work.hpp"
 
 namespace vramguard {
 namespace {
@@ -31,8 +38,8 @@ struct EntryPoint<Id, CUresult (*)(Args...), Handler> {
 
     const Override inside(this_thread.inside_hook, true);
     try {
-      const CUresult status =
-          Handler::handle(HookCall{{kHookNames[kIndex], VRAMGUARD_CALLER()}, kPerThread}, real, args...);
+      const CUresult status = Handler::handle(
+          hooks::HookCall{{kHookNames[kIndex], VRAMGUARD_CALLER()}, kPerThread}, real, args...);
       if (status != CUDA_SUCCESS) core().failures.note_if_context_lost(status);
       return status;
     } catch (const std::exception&) {  // Only the host running out of memory gets here.
@@ -54,7 +61,7 @@ struct EntryPoint<Id, nvmlReturn_t (*)(Args...), Handler> {
 
     const Override inside(this_thread.inside_hook, true);
     try {
-      return Handler::handle(HookCall{{kHookNames[kIndex], {}}, false}, real, args...);
+      return Handler::handle(hooks::HookCall{{kHookNames[kIndex], {}}, false}, real, args...);
     } catch (const std::exception&) {
       return NVML_ERROR_MEMORY;
     }
@@ -72,7 +79,6 @@ void vramguard_exports_end();
   extern const std::type_identity_t<type> vramguard_entry_##symbol = \
       EntryPoint<HookId::id_##symbol, type, hooks::handler>::enter;
 #include "shim/hooks/hooks.def"
-#undef HOOK
 }
 
 bool is_hooked(std::string_view symbol) { return std::ranges::count(kHookNames, symbol) > 0; }
@@ -93,12 +99,10 @@ void* hook_for(std::string_view symbol, void* function) noexcept {
   const std::array entry_points{
 #define HOOK(symbol, type, handler) reinterpret_cast<void*>(vramguard_entry_##symbol),
 #include "shim/hooks/hooks.def"
-#undef HOOK
   };
   static constexpr std::array kAreForSpill{
 #define HOOK(symbol, type, handler) kIsForSpill<hooks::handler>,  // NOLINT(bugprone-macro-parentheses)
 #include "shim/hooks/hooks.def"
-#undef HOOK
   };
   const auto match = static_cast<size_t>(std::ranges::find(*hooked, function) - hooked->begin());
   return match == kHookCount || (kAreForSpill.at(match) && !config().settings.spill) ? function

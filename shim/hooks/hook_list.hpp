@@ -9,13 +9,11 @@ namespace vramguard {
 enum class HookId : uint8_t {
 #define HOOK(symbol, type, handler) id_##symbol,
 #include "shim/hooks/hooks.def"
-#undef HOOK
 };
 
 inline constexpr std::array kHookNames{
 #define HOOK(symbol, type, handler) #symbol,
 #include "shim/hooks/hooks.def"
-#undef HOOK
 };
 inline constexpr size_t kHookCount = kHookNames.size();
 

@@ -37,10 +37,8 @@ bool is_listed_as_unhooked(std::string_view name) {
 }
 
 void stop_moves_for(std::string_view name) noexcept {
-  try {
-    core().spill->stop_moves(name, spill::Hazard::unknown_and_called);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory is left to log with
-  }
+  // With no memory left, nothing can be logged.
+  ignore_exceptions([&] { core().spill->stop_moves(name, spill::Hazard::unknown_and_called); });
 }
 
 }  // namespace

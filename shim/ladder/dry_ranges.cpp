@@ -1,24 +1,15 @@
 #include "shim/ladder/dry_ranges.hpp"
 
-#include <memory>
-
-#include "common/poll.hpp"
-#include "common/sizes.hpp"
-#include "cuda/scopes.hpp"
-
 namespace vramguard {
-namespace {
 
 constexpr size_t kPage = 2 * kMiB;
 constexpr std::chrono::seconds kDryRangeTimeout{10};
 
-}  // namespace
-
 CUdeviceptr DryRanges::make(size_t bytes, CUdevice device) {
   Range range{.bytes = bytes < SIZE_MAX / 2 ? round_up(bytes, kPage) : 0, .device = device};
-  const RelaxedCapture relaxed(driver_);
+  const RelaxedCapture relaxed(driver);
   if (range.bytes == 0 ||
-      driver_.cuMemAddressReserve(&range.address, range.bytes, kPage, 0, 0) != CUDA_SUCCESS) {
+      driver.cuMemAddressReserve(&range.address, range.bytes, kPage, 0, 0) != CUDA_SUCCESS) {
     range.bytes = 0;
     range.address = reinterpret_cast<CUdeviceptr>(std::make_unique<char>().release());
   }
@@ -39,7 +30,7 @@ bool DryRanges::release(CUdeviceptr address, CUstream stream) {
     if (is_ours) freed.push_back(node.mapped());
   }
   for (const Range& range : freed) {
-    const RelaxedCapture relaxed(driver_);
+    const RelaxedCapture relaxed(driver);
     if (!range.is_backed || device_is_done(range.address == address ? stream : nullptr)) {
       destroy(range);
       continue;
@@ -54,9 +45,9 @@ bool DryRanges::release(CUdeviceptr address, CUstream stream) {
 bool DryRanges::device_is_done(CUstream stream) {
   bool is_done = false;
   poll_until(kDryRangeTimeout, [&] {
-    const bool could_look = captures_.while_none([&] {
-      is_done = driver_.cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY &&
-                (stream == nullptr || driver_.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY);
+    const bool could_look = captures.while_none([&] {
+      is_done = driver.cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY &&
+                (stream == nullptr || driver.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY);
     });
     return is_done || !could_look;
   });
@@ -64,9 +55,9 @@ bool DryRanges::device_is_done(CUstream stream) {
 }
 
 void DryRanges::destroy(const Range& range) {
-  if (range.is_backed) driver_.cuMemUnmap(range.address, range.bytes);
+  if (range.is_backed) driver.cuMemUnmap(range.address, range.bytes);
   if (range.bytes > 0) {
-    driver_.cuMemAddressFree(range.address, range.bytes);
+    driver.cuMemAddressFree(range.address, range.bytes);
   } else {
     delete reinterpret_cast<char*>(range.address);
   }
@@ -84,21 +75,21 @@ std::vector<DryRanges::Range> DryRanges::unbacked_ranges_at(uint64_t word) const
 }
 
 CUresult DryRanges::back(const Range& range) {
-  const RelaxedCapture relaxed(driver_);
+  const RelaxedCapture relaxed(driver);
   const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, range.device},
                                CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = access.location};
   CUmemGenericAllocationHandle memory = 0;
-  CUresult status = driver_.cuMemCreate(&memory, range.bytes, &properties, 0);
+  CUresult status = driver.cuMemCreate(&memory, range.bytes, &properties, 0);
   if (status != CUDA_SUCCESS) return status;
-  status = driver_.cuMemMap(range.address, range.bytes, 0, memory, 0);
-  driver_.cuMemRelease(memory);  // The mapping keeps it.
+  status = driver.cuMemMap(range.address, range.bytes, 0, memory, 0);
+  driver.cuMemRelease(memory);  // The mapping keeps it.
   if (status != CUDA_SUCCESS) return status;
-  status = driver_.cuMemSetAccess(range.address, range.bytes, &access, 1);
+  status = driver.cuMemSetAccess(range.address, range.bytes, &access, 1);
   if (status == CUDA_SUCCESS) {
     change(range.address, [](Range& backed) { backed.is_backed = true; });
   } else {
-    driver_.cuMemUnmap(range.address, range.bytes);
+    driver.cuMemUnmap(range.address, range.bytes);
   }
   return status;
 }

@@ -3,11 +3,9 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <vector>
 
-#include "cuda/driver.hpp"
-#include "shim/process/captures.hpp"
+#include "shim/accounts/services.hpp"
 
 namespace vramguard {
 
@@ -15,7 +13,7 @@ namespace vramguard {
 ///
 /// Most are freed before the native returns. One that Warp keeps, as a growing hash grid does, must be backed
 /// with device memory before any work reaches it.
-class DryRanges {
+class DryRanges : private Services {
  public:
   struct Range {
     CUdeviceptr address = 0;
@@ -31,7 +29,7 @@ class DryRanges {
     bool can_be_backed() const { return bytes > 0 && !missed_upload; }
   };
 
-  DryRanges(const Driver& driver, Captures& captures) : driver_(driver), captures_(captures) {}
+  explicit DryRanges(const Services& services) : Services(services) {}
 
   bool any() const { return count_.load(std::memory_order_relaxed) > 0; }
 
@@ -54,8 +52,6 @@ class DryRanges {
   bool device_is_done(CUstream stream);
   void destroy(const Range& range);
 
-  const Driver& driver_;
-  Captures& captures_;
   std::atomic<size_t> count_{0};  // With those that are freed, but may still be in use.
 
   mutable std::mutex mutex_;  // Guards the rest. No driver call is made under it.

@@ -1,7 +1,5 @@
 #include "shim/ladder/ladder.hpp"
 
-#include "cuda/scopes.hpp"
-
 namespace vramguard {
 namespace {
 
@@ -16,18 +14,18 @@ bool takes_dry_range(const NativeScope* native, const Request& request) {
 
 void Ladder::find_device_and_site(AllocationAttempt& attempt) {
   const Request& request = attempt.request;
-  attempt.device = request.device ? *request.device : locator_.device_of(request.stream);
+  attempt.device = request.device ? *request.device : locator.device_of(request.stream);
   const char* native = attempt.native != nullptr ? attempt.native->name : nullptr;
-  attempt.site = &accounts_.books().sites.here(
+  attempt.site = &accounts.books().sites.here(
       {request.caller, request.library, native, attempt.device, request.kind, request.place});
 }
 
 void Ladder::count_request(AllocationAttempt& attempt) {
   record::SiteBlock& site = *attempt.site->figures;
-  const uint64_t number = faults_.count();
+  const uint64_t number = faults.count();
   if (site.requests.count() == 1) site.first_request.set(number);
-  attempt.injected = faults_.fails(number, site.id);
-  if (attempt.injected) failures_.note_injection(attempt.device, attempt.request.stream);
+  attempt.injected = faults.fails(number, site.id);
+  if (attempt.injected) failures.note_injection(attempt.device, attempt.request.stream);
 }
 
 CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDriver ask) {
@@ -37,13 +35,11 @@ CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDrive
     native->impossible_bytes = request.bytes;
     native->run_dry();
   }
-  if (request.stream != nullptr && captures_.any() && driver_.is_capturing(request.stream)) {
-    return allocate_captured(attempt);
-  }
+  if (request.stream != nullptr && is_captured(request.stream)) return allocate_captured(attempt);
   find_device_and_site(attempt);
   if (request.place == Place::host) return allocate_on_host(attempt);
   if (takes_dry_range(native, request)) return from_dry_range(attempt);
-  lender_.collect();
+  lender.collect();
   count_request(attempt);
   Reservation::Buffer* planned = native != nullptr ? native->reservation.planned_for(request) : nullptr;
 
@@ -53,14 +49,14 @@ CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDrive
 
   if (status == kOutOfMemory) {
     *address = 0;
-    if (!attempt.asks_caller_to_flush) failures_.fail(attempt.shortfall());
+    if (!attempt.asks_caller_to_flush) failures.fail(attempt.shortfall());
     if (takes_dry_range(native, request)) return from_dry_range(attempt);
   } else if (status == CUDA_SUCCESS && native != nullptr && request.kind != Kind::vmm &&
              request.kind != Kind::array) {
     native->taken.push_back({*address, attempt.bytes, request.stream, attempt.place, native->requester});
-    if (log_.wants(LogLevel::debug)) {
-      log_.write(LogLevel::debug,
-                 std::string(native->name) + " takes " + std::to_string(request.bytes) + " bytes");
+    if (config.log.wants(LogLevel::debug)) {
+      config.log.write(LogLevel::debug,
+                       std::string(native->name) + " takes " + std::to_string(request.bytes) + " bytes");
     }
   }
   return status;
@@ -73,22 +69,22 @@ CUresult Ladder::allocate_captured(AllocationAttempt& attempt) {
   const CUresult status = attempt.ask(attempt.bytes);
   if (status == kOutOfMemory) {
     find_device_and_site(attempt);
-    attempt.context = locator_.context_of(stream);
+    attempt.context = locator.context_of(stream);
     attempt.why_no_loan = "a graph's allocations cannot be lent";
-    failures_.fail(attempt.shortfall());
+    failures.fail(attempt.shortfall());
   }
   if (status != CUDA_SUCCESS) return status;
   if (NativeScope* native = attempt.native) {
     native->taken.push_back({*attempt.address, attempt.bytes, stream, Place::device, native->requester});
   }
-  if (this_thread.meter != 0) accounts_.meters.note_captured(this_thread.meter, *attempt.address);
+  if (this_thread.meter != 0) accounts.meters.note_captured(this_thread.meter, *attempt.address);
   return status;
 }
 
 CUresult Ladder::allocate_on_host(AllocationAttempt& attempt) {
-  if (accounts_.floor.applies(attempt.device)) {
+  if (accounts.floor.applies(attempt.device)) {
     const CUresult status = from_device(attempt);
-    if (status == kOutOfMemory) failures_.fail(attempt.shortfall());
+    if (status == kOutOfMemory) failures.fail(attempt.shortfall());
     return status;
   }
   const CUresult status = attempt.ask(attempt.bytes);
@@ -106,13 +102,13 @@ bool Ladder::from_reservation(Reservation::Buffer* planned, AllocationAttempt& a
   }
   *attempt.address = address;
   attempt.place = planned->place;
-  stats_.count(Stat::reserved);
+  stats.count(Stat::reserved);
   return true;
 }
 
 CUresult Ladder::from_device(AllocationAttempt& attempt) {
   CUresult status = CUDA_SUCCESS;
-  if (spill_ != nullptr && attempt.place == Place::device && spill_->devices.works_on(attempt.device)) {
+  if (spill != nullptr && attempt.place == Place::device && spill->devices.works_on(attempt.device)) {
     status = from_device_or_spill(attempt);
   } else if (status = from_driver(attempt); status == kOutOfMemory) {
     status = reclaim_and_retry(attempt, [&] { return from_driver(attempt); });
@@ -124,16 +120,16 @@ CUresult Ladder::from_device(AllocationAttempt& attempt) {
 
 CUresult Ladder::reclaim_and_retry(AllocationAttempt& attempt, Forward ask) {
   const Request& request = attempt.request;
-  attempt.context = locator_.context_on(attempt.device, request.stream);
+  attempt.context = locator.context_on(attempt.device, request.stream);
   {
-    const RelaxedCapture relaxed(driver_);
-    const InContext current(driver_, attempt.context);
+    const RelaxedCapture relaxed(driver);
+    const InContext current(driver, attempt.context);
     if (attempt.injected) return kOutOfMemory;
-    if (!reclaimer_.reclaim(attempt.device, request.stream, request.bytes) && !attempt.has_trimmed)
+    if (!reclaimer.reclaim(attempt.device, request.stream, request.bytes) && !attempt.has_trimmed)
       return kOutOfMemory;
   }
   const CUresult status = ask();
-  if (status == CUDA_SUCCESS) stats_.count(Stat::reclaims);
+  if (status == CUDA_SUCCESS) stats.count(Stat::reclaims);
   return status;
 }
 
@@ -146,7 +142,7 @@ CUresult Ladder::from_spare_or_loan(AllocationAttempt& attempt, bool planned) {
     *attempt.address = spare->address;
     attempt.place = spare->place;
     if (spare->place == Place::loan) attempt.native->borrowed += attempt.bytes;
-    stats_.count(Stat::spares);
+    stats.count(Stat::spares);
     return CUDA_SUCCESS;
   }
   // Bare Warp would not be holding its later buffers yet, so they must not stand in this request's way.
@@ -158,8 +154,8 @@ CUresult Ladder::from_spare_or_loan(AllocationAttempt& attempt, bool planned) {
 }
 
 CUresult Ladder::from_loan(AllocationAttempt& attempt) {
-  const RelaxedCapture relaxed(driver_);
-  const InContext current(driver_, attempt.context);
+  const RelaxedCapture relaxed(driver);
+  const InContext current(driver, attempt.context);
   const char* objection = attempt.native->why_not_lend;
   const auto loan = objection != nullptr ? Error{objection} : borrow(attempt);
   if (!loan) {
@@ -169,13 +165,13 @@ CUresult Ladder::from_loan(AllocationAttempt& attempt) {
   *attempt.address = *loan;
   attempt.place = Place::loan;
   attempt.native->borrowed += attempt.bytes;
-  stats_.count(Stat::loans);
+  stats.count(Stat::loans);
   record(attempt);
   return CUDA_SUCCESS;
 }
 
 CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
-  *attempt.address = dry_ranges_.make(attempt.bytes, attempt.device);
+  *attempt.address = dry_ranges.make(attempt.bytes, attempt.device);
   attempt.native->taken.push_back(
       {*attempt.address, 0, attempt.request.stream, Place::device, attempt.native->requester});
   return CUDA_SUCCESS;
@@ -188,7 +184,7 @@ void Ladder::record(const AllocationAttempt& attempt) {
   const Allocation allocation{
       .address = *attempt.address,
       .bytes = attempt.bytes,
-      .context = outlives_context ? nullptr : locator_.owner_of(driver_.current_context()),
+      .context = outlives_context ? nullptr : locator.owner_of(driver.current_context()),
       .site = attempt.site,
       .device = attempt.device,
       .kind = request.kind,
@@ -196,13 +192,13 @@ void Ladder::record(const AllocationAttempt& attempt) {
       .meter = this_thread.meter,
       .is_movable = attempt.is_movable};
   if (request.kind == Kind::vmm) {
-    accounts_.virtual_memory.created(allocation, attempt.claimed);
+    accounts.virtual_memory.created(allocation, attempt.claimed);
   } else if (request.kind == Kind::array) {
-    accounts_.table.insert_handle(allocation, attempt.claimed);
+    accounts.table.insert_handle(allocation, attempt.claimed);
   } else {
     if (request.kind == Kind::pool && attempt.place == Place::device && !attempt.is_movable)
-      accounts_.pools.note_use(attempt.device, request.pool);
-    accounts_.table.insert(allocation, attempt.claimed);
+      accounts.pools.note_use(attempt.device, request.pool);
+    accounts.table.insert(allocation, attempt.claimed);
   }
 }
 
@@ -212,17 +208,17 @@ CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
     if (native->reservation.return_spare(address)) return CUDA_SUCCESS;
   }
   // The entry goes first: once the driver has the address back, another thread may be given it.
-  const auto allocation = accounts_.table.remove(address);
-  if (accounts_.quarantine.any()) accounts_.quarantine.remove(address);
-  if (dry_ranges_.any() && dry_ranges_.release(address, stream)) return CUDA_SUCCESS;
-  const bool is_movable = spill_ != nullptr && spill_->allocator.owns(address);
+  const auto allocation = accounts.table.remove(address);
+  if (accounts.quarantine.any()) accounts.quarantine.remove(address);
+  if (dry_ranges.any() && dry_ranges.release(address, stream)) return CUDA_SUCCESS;
+  const bool is_movable = spill != nullptr && spill->allocator.owns(address);
   if (allocation && allocation->place == Place::loan && allocation->kind != Kind::vmm && !is_movable) {
-    lender_.take_back(address, stream);
+    lender.take_back(address, stream);
     return CUDA_SUCCESS;
   }
-  const CUresult status = is_movable ? spill_->deallocator.free(address, stream) : forward();
-  if (status != CUDA_SUCCESS && allocation) accounts_.table.insert(*allocation);
-  lender_.collect();
+  const CUresult status = is_movable ? spill->deallocator.free(address, stream) : forward();
+  if (status != CUDA_SUCCESS && allocation) accounts.table.insert(*allocation);
+  lender.collect();
   return status;
 }
 
@@ -230,12 +226,12 @@ Reservation::Buffer Ladder::reserve(const Request& request, NativeScope& native,
                                     std::optional<Shortfall>& shortfall) {
   CUdeviceptr address = 0;
   const auto ask = [&](size_t& bytes) {
-    return request.kind == Kind::pool ? driver_.cuMemAllocAsync(&address, bytes, request.stream)
-                                      : driver_.cuMemAlloc(&address, bytes);
+    return request.kind == Kind::pool ? driver.cuMemAllocAsync(&address, bytes, request.stream)
+                                      : driver.cuMemAlloc(&address, bytes);
   };
   AllocationAttempt attempt{{request, &address, ask}, &native};
   find_device_and_site(attempt);
-  attempt.injected = faults_.device_stays_full();
+  attempt.injected = faults.device_stays_full();
   CUresult status = from_device(attempt);
   if (status == kOutOfMemory) status = from_loan(attempt);
   if (status == kOutOfMemory) shortfall = attempt.shortfall();
@@ -244,30 +240,30 @@ Reservation::Buffer Ladder::reserve(const Request& request, NativeScope& native,
 
 void Ladder::release(CUdeviceptr address, CUstream stream) {
   const auto forward = [&] {
-    return stream != nullptr ? driver_.cuMemFreeAsync(address, stream) : driver_.cuMemFree(address);
+    return stream != nullptr ? driver.cuMemFreeAsync(address, stream) : driver.cuMemFree(address);
   };
   std::optional<RelaxedCapture> relaxed;
-  if (captures_.any()) relaxed.emplace(driver_);
+  if (captures.any()) relaxed.emplace(driver);
   free(address, stream, forward);
 }
 
 bool Ladder::make_room(CUdevice device, CUstream stream) {
-  const RelaxedCapture relaxed(driver_);
+  const RelaxedCapture relaxed(driver);
   if (NativeScope* native = this_thread.native)
     native->reservation.release_planned(
         [&](CUdeviceptr buffer) { release(buffer, native->reservation.stream); });
-  const InContext current(driver_, locator_.context_of(stream));
-  return driver_.current_context() != nullptr && reclaimer_.reclaim(device, stream, 0);
+  const InContext current(driver, locator.context_of(stream));
+  return driver.current_context() != nullptr && reclaimer.reclaim(device, stream, 0);
 }
 
 CUresult Ladder::retry(const DriverCall& call, Forward forward) {
-  const CUdevice device = locator_.device_of(nullptr);
+  const CUdevice device = locator.device_of(nullptr);
   if (make_room(device, nullptr) && forward() == CUDA_SUCCESS) {
-    stats_.count(Stat::reclaims);
+    stats.count(Stat::reclaims);
     return CUDA_SUCCESS;
   }
-  const CUresult status = reclaimer_.retry_after_eviction(device, 0, forward);
-  if (status == kOutOfMemory) failures_.fail_call(call);
+  const CUresult status = reclaimer.retry_after_eviction(device, 0, forward);
+  if (status == kOutOfMemory) failures.fail_call(call);
   return status;
 }
 

@@ -5,7 +5,6 @@
 #include "shim/ladder/dry_ranges.hpp"
 #include "shim/ladder/lender.hpp"
 #include "shim/limits/ceilings.hpp"
-#include "shim/process/stats.hpp"
 #include "shim/process/thread_state.hpp"
 
 namespace vramguard {
@@ -17,8 +16,8 @@ struct AllocationAttempt : DriverAttempt {
   Place place = request.place;  ///< Where the memory came from in the end.
   bool injected = false;        ///< `VRAMGUARD_FAIL_AT` makes the device look full.
   bool is_movable = false;      ///< Spill served it.
-  bool asks_caller_to_flush =
-      false;  ///< The refusal only prompts a caching allocator to flush, and is not reported.
+  /// The refusal only prompts a caching allocator to flush, and is not reported.
+  bool asks_caller_to_flush = false;
   CUcontext context = nullptr;  ///< Looked up only once the device has refused.
   std::string why_no_loan = {};
   std::string why_no_spill = {};
@@ -26,6 +25,16 @@ struct AllocationAttempt : DriverAttempt {
   Shortfall shortfall() const {
     return {bytes, device, context, site, injected, nullptr, why_no_loan, at_floor, why_no_spill};
   }
+};
+
+/// What the ladder and graph admission work with. It owns none of it: `Core` does.
+struct LadderParts : Services {
+  spill::Spill* spill;  ///< Null while spill is off.
+  Reclaimer& reclaimer;
+  Ceilings& ceilings;
+  FailureReporter& failures;
+  Lender& lender;
+  DryRanges& dry_ranges;
 };
 
 /// The fall-backs of an allocation. They are tried in this order, and the first that works serves it:
@@ -39,25 +48,9 @@ struct AllocationAttempt : DriverAttempt {
 ///
 /// It owns no state and takes no lock. Memory that it hands out is in the side table before the call returns,
 /// and leaves the table before it is freed.
-class Ladder {
+class Ladder : private LadderParts {
  public:
-  /// `spill` is null while spill is off.
-  Ladder(const Driver& driver, const Log& log, Captures& captures, Locator& locator, Accounts& accounts,
-         Stats& stats, FaultInjector& faults, spill::Spill* spill, Reclaimer& reclaimer, Ceilings& ceilings,
-         FailureReporter& failures, Lender& lender, DryRanges& dry_ranges)
-      : driver_(driver),
-        log_(log),
-        captures_(captures),
-        locator_(locator),
-        accounts_(accounts),
-        stats_(stats),
-        faults_(faults),
-        spill_(spill),
-        reclaimer_(reclaimer),
-        ceilings_(ceilings),
-        failures_(failures),
-        lender_(lender),
-        dry_ranges_(dry_ranges) {}
+  explicit Ladder(const LadderParts& parts) : LadderParts(parts) {}
 
   /// Serves one of the program's own requests. `ask` writes the address, or the handle, to `address`.
   CUresult allocate(const Request& request, CUdeviceptr* address, AskDriver ask);
@@ -93,7 +86,7 @@ class Ladder {
   bool from_reservation(Reservation::Buffer* planned, AllocationAttempt& attempt);
   CUresult from_device(AllocationAttempt& attempt);
   CUresult from_driver(AllocationAttempt& attempt) {
-    return attempt.injected ? kOutOfMemory : ceilings_.allocate(attempt);
+    return attempt.injected ? kOutOfMemory : ceilings.allocate(attempt);
   }
   CUresult reclaim_and_retry(AllocationAttempt& attempt, Forward ask);
   CUresult from_spare_or_loan(AllocationAttempt& attempt, bool planned);
@@ -107,20 +100,6 @@ class Ladder {
   Result<CUdeviceptr> borrow(AllocationAttempt& attempt);
   bool lets_caller_flush(const AllocationAttempt& attempt);
   CUresult create_on_host(AllocationAttempt& attempt);
-
-  const Driver& driver_;
-  const Log& log_;
-  Captures& captures_;
-  Locator& locator_;
-  Accounts& accounts_;
-  Stats& stats_;
-  FaultInjector& faults_;
-  spill::Spill* const spill_;
-  Reclaimer& reclaimer_;
-  Ceilings& ceilings_;
-  FailureReporter& failures_;
-  Lender& lender_;
-  DryRanges& dry_ranges_;
 };
 
 }  // namespace vramguard

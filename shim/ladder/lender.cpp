@@ -1,38 +1,30 @@
 #include "shim/ladder/lender.hpp"
 
-#include <algorithm>
-
-#include "common/poll.hpp"
-#include "cuda/scopes.hpp"
-
 namespace vramguard {
-namespace {
 
 constexpr size_t kSmallLoan = 256 * kKiB;
 constexpr size_t kAlignment = 512;
 constexpr std::chrono::seconds kLoanTimeout{10};  // Kernels that work over the link are slow.
 
-}  // namespace
-
 Result<std::shared_ptr<Lender::Block>> Lender::new_block(size_t bytes, CUdevice device, HostUse use) {
-  if (returning_.load() > 0 && budget_.could_ever_lend(bytes, use)) {
-    fences_.poll(true);
+  if (returning_.load() > 0 && host_budget.could_ever_lend(bytes, use)) {
+    fences.poll(true);
     poll_until(kLoanTimeout, [&] {
       collect();
-      return returning_.load() == 0 || captures_.any() || !budget_.check(bytes, use).failed();
+      return returning_.load() == 0 || captures.any() || !host_budget.check(bytes, use).failed();
     });
   }
-  auto share = budget_.take(bytes, use);
+  auto share = host_budget.take(bytes, use);
   if (!share) return share.error();
-  auto block = std::make_shared<Block>(driver_, std::move(*share));
+  auto block = std::make_shared<Block>(driver, std::move(*share));
   if (!block->memory.take_from_driver(device))
     return Error{"the driver could not map " + format_size(bytes) + " of host memory"};
-  fences_.add_context(locator_.owner_of(block->context));
+  fences.add_context(locator.owner_of(block->context));
   return block;
 }
 
 Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, HostUse use) {
-  if (driver_.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0) {
+  if (driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0) {
     return Error{"this device's memory is the host's own"};
   }
   if (request.bytes > SIZE_MAX / 2) return Error{"no host has that much"};
@@ -45,7 +37,7 @@ Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, HostUs
   };
 
   if (bytes <= kSmallLoan) {
-    CUcontext context = driver_.current_context();
+    CUcontext context = driver.current_context();
     std::shared_ptr<Block> block;  // Outlives the lock, since it may be the last owner.
     const std::scoped_lock lock(mutex_);
     block = shared_block_.lock();
@@ -61,11 +53,11 @@ Result<CUdeviceptr> Lender::lend(const Request& request, CUdevice device, HostUs
 
 void Lender::take_back(CUdeviceptr address, CUstream stream) {
   // In another context than the loan's, the fence on its allocating stream still holds.
-  const bool has_waited = stream == nullptr && captures_.while_none([&] { driver_.cuCtxSynchronize(); });
-  std::vector<FenceRef> fences;
-  if (!has_waited) fences.push_back(stream != nullptr ? fences_.after(stream) : fences_.after_all_work());
+  const bool has_waited = stream == nullptr && captures.while_none([&] { driver.cuCtxSynchronize(); });
+  std::vector<FenceRef> waits;
+  if (!has_waited) waits.push_back(stream != nullptr ? fences.after(stream) : fences.after_all_work());
 
-  const bool is_fenced = fences_.unless_paused([&] {
+  const bool is_fenced = fences.unless_paused([&] {
     std::unique_lock lock(mutex_);
     const auto lent = lent_.find(address);
     if (lent == lent_.end()) return;
@@ -73,20 +65,20 @@ void Lender::take_back(CUdeviceptr address, CUstream stream) {
     CUcontext context = lent->second.block->context;
     lock.unlock();
     if (allocating == nullptr || context == nullptr) return;
-    const InContext current(driver_, context);
-    fences.push_back(fences_.after(allocating, false));
+    const InContext current(driver, context);
+    waits.push_back(fences.after(allocating, false));
   });
-  if (!is_fenced) fences.push_back(fences_.after_all_work());
+  if (!is_fenced) waits.push_back(fences.after_all_work());
   if (const std::scoped_lock lock(mutex_); lent_.contains(address)) {
     Loan& loan = returned_.emplace_back(std::move(lent_.extract(address).mapped()));
-    loan.fences.insert(loan.fences.end(), fences.begin(), fences.end());
+    loan.fences.insert(loan.fences.end(), waits.begin(), waits.end());
     ++returning_;
   }
   collect();
 }
 
 void Lender::collect_returned() {
-  fences_.poll();
+  fences.poll();
   const auto release = [&](bool may_synchronize) {
     std::list<Loan> done;
     {
@@ -99,25 +91,25 @@ void Lender::collect_returned() {
       }
     }
     returning_ -= done.remove_if([&](Loan& loan) {
-      const InContext current(driver_, loan.block->context);
+      const InContext current(driver, loan.block->context);
       loan.block.reset();
       return true;
     });
   };
-  const RelaxedCapture relaxed(driver_);
+  const RelaxedCapture relaxed(driver);
   // Releasing pinned memory synchronises the device, which no capture survives.
-  fences_.unless_paused([&] {
-    if (!captures_.while_none([&] { release(true); })) release(false);
+  fences.unless_paused([&] {
+    if (!captures.while_none([&] { release(true); })) release(false);
   });
 }
 
 void Lender::before_stream_ends(CUstream stream) {
   if (bytes_on_loan() == 0 || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return;
-  const Fences::Pause pause(fences_);
+  const Fences::Pause pause(fences);
   std::unique_lock lock(mutex_);
   if (std::ranges::none_of(lent_, [&](const auto& entry) { return entry.second.stream == stream; })) return;
   lock.unlock();
-  const FenceRef last_work = fences_.after(stream);
+  const FenceRef last_work = fences.after(stream);
   lock.lock();
   for (auto& [address, loan] : lent_) {
     if (loan.stream != stream) continue;

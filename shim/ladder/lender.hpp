@@ -2,8 +2,7 @@
 
 #include <list>
 
-#include "shim/accounts/request.hpp"
-#include "shim/process/fences.hpp"
+#include "shim/accounts/services.hpp"
 #include "vmm/engine/host_block.hpp"
 
 namespace vramguard {
@@ -11,10 +10,9 @@ namespace vramguard {
 /// Lends mapped host memory to a Warp native in place of device memory, and owns it. Warp frees scratch while
 /// kernels that use it are still queued. So a loan that comes back stays mapped until the work on its
 /// allocating and its freeing stream has ended. Safe from any thread.
-class Lender {
+class Lender : private Services {
  public:
-  Lender(const Driver& driver, HostBudget& budget, Captures& captures, Locator& locator, Fences& fences)
-      : driver_(driver), budget_(budget), captures_(captures), locator_(locator), fences_(fences) {}
+  explicit Lender(const Services& services) : Services(services) {}
 
   /// The request's context must be current.
   Result<CUdeviceptr> lend(const Request& request, CUdevice device, HostUse use);
@@ -33,7 +31,7 @@ class Lender {
   /// The fences are still paused for its end.
   void context_has_ended(CUcontext context);
 
-  uint64_t bytes_on_loan() const { return budget_.bytes_on_loan(); }
+  uint64_t bytes_on_loan() const { return host_budget.bytes_on_loan(); }
 
  private:
   /// The memory of one large loan, or of many small ones.
@@ -55,11 +53,6 @@ class Lender {
   Result<std::shared_ptr<Block>> new_block(size_t bytes, CUdevice device, HostUse use);
   void collect_returned();
 
-  const Driver& driver_;
-  HostBudget& budget_;
-  Captures& captures_;
-  Locator& locator_;
-  Fences& fences_;
   std::atomic<size_t> returning_{0};
 
   std::mutex mutex_;  // Guards the rest. No driver call is made under it.

@@ -1,22 +1,20 @@
 #include "shim/limits/ceilings.hpp"
 
-#include "cuda/scopes.hpp"
-
 namespace vramguard {
 
 HostFloor::Claim Ceilings::claim_host_memory(CUdevice device, uint64_t bytes) {
-  const RelaxedCapture relaxed(driver_);
-  return accounts_.floor.claim(bytes, [&] { return accounts_.held(device).with_pinned(); });
+  const RelaxedCapture relaxed(driver);
+  return accounts.floor.claim(bytes, [&] { return accounts.held(device).with_pinned(); });
 }
 
 Held Ceilings::held_on(CUdevice device) {
-  const RelaxedCapture relaxed(driver_);
-  return accounts_.held(device);
+  const RelaxedCapture relaxed(driver);
+  return accounts.held(device);
 }
 
 bool Ceilings::has_crossed_floor(CUdevice device) {
-  const RelaxedCapture relaxed(driver_);
-  const auto host = accounts_.host_room(device);
+  const RelaxedCapture relaxed(driver);
+  const auto host = accounts.host_room(device);
   return host && host->usable == 0;
 }
 
@@ -44,30 +42,30 @@ CUresult Ceilings::allocate_above_floor(DriverAttempt& attempt) {
 
 CUresult Ceilings::allocate_outright_within_limit(DriverAttempt& attempt) {
   const size_t bytes = attempt.request.bytes;
-  if (const RelaxedCapture relaxed(driver_); !limit_.claim(attempt.device, bytes)) return kOutOfMemory;
+  if (const RelaxedCapture relaxed(driver); !limit.claim(attempt.device, bytes)) return kOutOfMemory;
   const CUresult status = attempt.ask(attempt.bytes);  // In the program's own capture mode.
   if (status == CUDA_SUCCESS) {
     attempt.claimed = bytes;
   } else {
-    accounts_.table.unclaim(attempt.device, bytes);
+    accounts.table.unclaim(attempt.device, bytes);
   }
   return status;
 }
 
 CUresult Ceilings::allocate_from_pool_within_limit(DriverAttempt& attempt) {
-  if (const RelaxedCapture relaxed(driver_); !limit_.pool_might_serve(attempt.device, attempt.request.bytes))
+  if (const RelaxedCapture relaxed(driver); !limit.pool_might_serve(attempt.device, attempt.request.bytes))
     return kOutOfMemory;
   if (const CUresult status = attempt.ask(attempt.bytes); status != CUDA_SUCCESS) return status;
-  const RelaxedCapture relaxed(driver_);
-  accounts_.pools.note_use(attempt.device, attempt.request.pool);
-  return limit_.is_exceeded(attempt.device) ? undo_pool_growth(attempt) : CUDA_SUCCESS;
+  const RelaxedCapture relaxed(driver);
+  accounts.pools.note_use(attempt.device, attempt.request.pool);
+  return limit.is_exceeded(attempt.device) ? undo_pool_growth(attempt) : CUDA_SUCCESS;
 }
 
 CUresult Ceilings::undo_pool_growth(DriverAttempt& attempt) {
   CUstream stream = attempt.request.stream;
-  const RelaxedCapture relaxed(driver_);
-  const InContext current(driver_, locator_.context_of(stream));
-  driver_.cuMemFreeAsync(*attempt.address, stream);
+  const RelaxedCapture relaxed(driver);
+  const InContext current(driver, locator.context_of(stream));
+  driver.cuMemFreeAsync(*attempt.address, stream);
   reclaimer_.trim_pools(attempt.device, stream);
   attempt.has_trimmed = true;
   return kOutOfMemory;
@@ -75,16 +73,16 @@ CUresult Ceilings::undo_pool_growth(DriverAttempt& attempt) {
 
 Fit Ceilings::upload_graph(const Footprint& footprint, CUgraphExec executable, CUstream stream) {
   const CUdevice device = footprint.device;
-  if (footprint.bytes == 0 || !(accounts_.floor.applies(device) || limit_.applies())) return Fit::fits;
-  const RelaxedCapture relaxed(driver_);
-  const uint64_t reserve = accounts_.held(device).graph_reserve;
-  const uint64_t growth = accounts_.floor.applies(device) ? less_or_zero(footprint.bytes, reserve) : 0;
+  if (footprint.bytes == 0 || !(accounts.floor.applies(device) || limit.applies())) return Fit::fits;
+  const RelaxedCapture relaxed(driver);
+  const uint64_t reserve = accounts.held(device).graph_reserve;
+  const uint64_t growth = accounts.floor.applies(device) ? less_or_zero(footprint.bytes, reserve) : 0;
   const HostFloor::Claim room = growth > 0 ? claim_host_memory(device, growth) : nullptr;
   if (growth > 0 && room == nullptr) return Fit::at_floor;
 
-  const bool has_room = driver_.cuGraphUpload(executable, stream) != kOutOfMemory;
-  const bool crossed = accounts_.held(device).graph_reserve > reserve + growth && has_crossed_floor(device);
-  if (!crossed && !limit_.is_exceeded(device)) return has_room ? Fit::fits : Fit::full;
+  const bool has_room = driver.cuGraphUpload(executable, stream) != kOutOfMemory;
+  const bool crossed = accounts.held(device).graph_reserve > reserve + growth && has_crossed_floor(device);
+  if (!crossed && !limit.is_exceeded(device)) return has_room ? Fit::fits : Fit::full;
   reclaimer_.trim_graphs(device, stream);
   return crossed ? Fit::at_floor : Fit::full;
 }

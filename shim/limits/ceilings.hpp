@@ -29,15 +29,14 @@ enum class Fit : uint8_t { fits, full, at_floor };
 /// It owns no state. Room is claimed before the driver is asked, so two threads cannot both take the last of
 /// it. How far a pool or the graphs' reserve grows is known only afterwards, so growth past a ceiling is
 /// undone.
-class Ceilings {
+class Ceilings : private Services {
  public:
-  Ceilings(const Driver& driver, Locator& locator, Accounts& accounts, Limit& limit, Reclaimer& reclaimer)
-      : driver_(driver), locator_(locator), accounts_(accounts), limit_(limit), reclaimer_(reclaimer) {}
+  Ceilings(const Services& services, Reclaimer& reclaimer) : Services(services), reclaimer_(reclaimer) {}
 
   /// Returns the driver's answer, or its out-of-memory code if a ceiling is in the way.
   CUresult allocate(DriverAttempt& attempt) {
-    return accounts_.floor.applies(attempt.device) ? allocate_above_floor(attempt)
-                                                   : allocate_within_limit(attempt);
+    return accounts.floor.applies(attempt.device) ? allocate_above_floor(attempt)
+                                                  : allocate_within_limit(attempt);
   }
 
   /// Where a ceiling applies, uploads the graph and measures what the driver then holds. Its footprint alone
@@ -47,7 +46,7 @@ class Ceilings {
  private:
   CUresult allocate_above_floor(DriverAttempt& attempt);
   CUresult allocate_within_limit(DriverAttempt& attempt) {
-    if (!limit_.applies() || attempt.request.place == Place::host) return attempt.ask(attempt.bytes);
+    if (!limit.applies() || attempt.request.place == Place::host) return attempt.ask(attempt.bytes);
     return attempt.request.kind == Kind::pool ? allocate_from_pool_within_limit(attempt)
                                               : allocate_outright_within_limit(attempt);
   }
@@ -58,10 +57,6 @@ class Ceilings {
   Held held_on(CUdevice device);
   bool has_crossed_floor(CUdevice device);
 
-  const Driver& driver_;
-  Locator& locator_;
-  Accounts& accounts_;
-  Limit& limit_;
   Reclaimer& reclaimer_;
 };
 

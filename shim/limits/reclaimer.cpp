@@ -1,33 +1,26 @@
 #include "shim/limits/reclaimer.hpp"
 
-#include "common/poll.hpp"
-#include "cuda/event.hpp"
-#include "cuda/scopes.hpp"
-
 namespace vramguard {
-namespace {
 
 constexpr std::chrono::seconds kReclaimTimeout{2};
-
-}  // namespace
 
 FreeMemory Reclaimer::free_memory(CUdevice device) {
   if (spill_ != nullptr) spill_->deallocator.trim(device);
   const uint64_t survivors =
-      accounts_.graphs.ever_had_any() ? accounts_.table.tally(device).kept_by_survivors : UINT64_MAX;
+      accounts.graphs.ever_had_any() ? accounts.table.tally(device).kept_by_survivors : UINT64_MAX;
   FreeMemory memory;
-  accounts_.pools.with_pools(
-      device, [&](auto pools) { memory = measure_free_memory(driver_, device, pools, survivors); });
-  memory.driver_free = limit_.apply({memory.driver_free, UINT64_MAX}, device).free;
+  accounts.pools.with_pools(
+      device, [&](auto pools) { memory = measure_free_memory(driver, device, pools, survivors); });
+  memory.driver_free = limit.apply({memory.driver_free, UINT64_MAX}, device).free;
   return memory;
 }
 
 // A pool keeps memory until the host has seen its free run, and only a synchronise counts as seeing. One on
 // an event that has already passed cannot block.
 void Reclaimer::wait_for_frees(CUstream stream) {
-  Event event(driver_);
+  Event event(driver);
   bool recorded = false;
-  captures_.while_none([&] { recorded = event.record(stream) == CUDA_SUCCESS; });
+  captures.while_none([&] { recorded = event.record(stream) == CUDA_SUCCESS; });
   if (recorded && poll_until(kReclaimTimeout, [&] { return event.has_passed(); })) event.synchronize();
 }
 
@@ -36,32 +29,26 @@ void Reclaimer::wait_for_streams(CUstream stream) {
   if (stream != nullptr && stream != CU_STREAM_LEGACY) wait_for_frees(stream);
 }
 
-void Reclaimer::trim_idle_pools(CUdevice device) {
-  accounts_.pools.with_pools(device, [&](auto pools) {
-    for (CUmemoryPool pool : pools) driver_.cuMemPoolTrimTo(pool, 0);
-  });
-}
-
 void Reclaimer::trim_pools(CUdevice device, CUstream stream) {
   wait_for_streams(stream);
-  trim_idle_pools(device);
+  accounts.pools.trim(device);
 }
 
 void Reclaimer::trim_graphs(CUdevice device, CUstream stream) {
   wait_for_frees(stream);
-  driver_.cuDeviceGraphMemTrim(device);
+  driver.cuDeviceGraphMemTrim(device);
 }
 
 bool Reclaimer::reclaim(CUdevice device, CUstream stream, uint64_t wanted) {
   const bool has_trimmed = spill_ != nullptr && spill_->deallocator.trim(device);
-  const uint64_t for_graphs = measure_graphs(driver_, device).reserved;
+  const uint64_t for_graphs = measure_graphs(driver, device).reserved;
   const FreeMemory before = free_memory(device);
   const uint64_t reserves = before.idle_in_pools + for_graphs;
   if (reserves == 0 || before.driver_free + reserves < wanted) return has_trimmed;
 
   wait_for_streams(stream);  // A graph that is still scheduled keeps its memory too.
-  if (before.idle_in_pools > 0) trim_idle_pools(device);
-  if (for_graphs > 0) driver_.cuDeviceGraphMemTrim(device);
+  if (before.idle_in_pools > 0) accounts.pools.trim(device);
+  if (for_graphs > 0) driver.cuDeviceGraphMemTrim(device);
   return true;
 }
 
@@ -70,9 +57,9 @@ CUresult Reclaimer::retry_after_eviction(CUdevice device, uint64_t bytes, Forwar
   CUresult status = kOutOfMemory;
   if (spill_ == nullptr) return status;
   const uint64_t missing = [&] {
-    const RelaxedCapture relaxed(driver_);
-    const InContext current(driver_, locator_.context_on(device));
-    return less_or_zero(bytes, free_memory(locator_.device_of(nullptr)).usable());
+    const RelaxedCapture relaxed(driver);
+    const InContext current(driver, locator.context_on(device));
+    return less_or_zero(bytes, free_memory(locator.device_of(nullptr)).usable());
   }();
   if (missing > spill_->scheduler.resident_bytes(device)) return status;
   // The driver may take more than it was asked for, or an amount that only it knows.

@@ -1,9 +1,6 @@
 #pragma once
 
-#include "shim/accounts/limit.hpp"
 #include "shim/accounts/request.hpp"
-#include "shim/process/captures.hpp"
-#include "shim/process/locator.hpp"
 #include "shim/spill/spill.hpp"
 
 namespace vramguard {
@@ -12,17 +9,10 @@ namespace vramguard {
 ///
 /// It owns no state. Its waits are bounded, and are skipped during a capture. Unless a method says otherwise,
 /// a context of the device must be current, in a relaxed capture mode.
-class Reclaimer {
+class Reclaimer : private Services {
  public:
   /// `spill` is null while spill is off.
-  Reclaimer(const Driver& driver, Captures& captures, Locator& locator, Accounts& accounts, Limit& limit,
-            spill::Spill* spill)
-      : driver_(driver),
-        captures_(captures),
-        locator_(locator),
-        accounts_(accounts),
-        limit_(limit),
-        spill_(spill) {}
+  Reclaimer(const Services& services, spill::Spill* spill) : Services(services), spill_(spill) {}
 
   /// Trims the reserves, and returns whether a retry is worth making. Reserves that could not add up to
   /// `wanted` are left alone: they make the program faster, and it may be failing on purpose.
@@ -45,13 +35,7 @@ class Reclaimer {
  private:
   void wait_for_frees(CUstream stream);
   void wait_for_streams(CUstream stream);
-  void trim_idle_pools(CUdevice device);
 
-  const Driver& driver_;
-  Captures& captures_;
-  Locator& locator_;
-  Accounts& accounts_;
-  Limit& limit_;
   spill::Spill* const spill_;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,8 +22,5 @@ std::vector<ImportSlot> import_slots(void* handle);
 /// The paths of the loaded objects that were linked against a library of this file name. The program's is
 /// empty.
 std::vector<std::string> objects_linked_against(std::string_view library);
-
-/// How many objects the process has loaded so far.
-uint64_t count_of_loads();
 
 }  // namespace vramguard

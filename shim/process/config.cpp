@@ -1,7 +1,5 @@
 #include "shim/process/config.hpp"
 
-#include <unistd.h>
-
 #include "common/process_local.hpp"
 
 namespace vramguard {

@@ -1,8 +1,5 @@
 #include "shim/process/fences.hpp"
 
-#include <algorithm>
-
-#include "common/poll.hpp"
 #include "cuda/scopes.hpp"
 
 namespace vramguard {

@@ -54,12 +54,10 @@ using FenceRef = std::shared_ptr<const Fence>;
 class Fences {
  public:
   /// While one exists, `unless_paused` runs nothing. It begins by waiting for what that is running.
-  class Pause {
+  class Pause : Immovable {
    public:
     explicit Pause(Fences& fences);
     ~Pause() { --fences_.pauses_; }
-    Pause(const Pause&) = delete;
-    Pause& operator=(const Pause&) = delete;
 
    private:
     Fences& fences_;

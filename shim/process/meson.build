@@ -1,2 +1,2 @@
-logic_sources += files('captures.cpp', 'fences.cpp', 'locator.cpp')
+logic_sources += files('fences.cpp', 'locator.cpp')
 door_sources += files('config.cpp')

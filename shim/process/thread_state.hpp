@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "common/immovable.hpp"
+
 namespace vramguard {
 
 struct Library;
@@ -44,13 +46,11 @@ struct ThreadState {
 
 /// Gives a variable another value until the end of the block.
 template <class T>
-class Override {
+class Override : Immovable {
  public:
   Override(T& variable, std::type_identity_t<T> value)
       : variable_(variable), before_(std::exchange(variable, value)) {}
   ~Override() { variable_ = before_; }
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
 
  private:
   T& variable_;

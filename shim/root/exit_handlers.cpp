@@ -72,12 +72,12 @@ void print_report_in_signal_handler(const record::Writer& record) {
 void at_exit(int status, void* /*unused*/) {
   record::Writer* record = own_record();
   if (record == nullptr) return;
-  try {
+  // With no memory left, nothing can be logged.
+  ignore_exceptions([&] {
     core().failures.check_injected_context();
     if (const auto& spill = core().spill) spill->totals.log_exit_summary();
     if (note_exit(*record, status)) print_report(*record);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory is left to log with
-  }
+  });
 }
 
 void note_crash(int number) {

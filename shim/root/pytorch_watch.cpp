@@ -1,7 +1,5 @@
 #include "shim/root/pytorch_watch.hpp"
 
-#include <atomic>
-
 #include "common/loaded_objects.hpp"
 #include "shim/accounts/caches.hpp"
 #include "shim/loader/import_slots.hpp"
@@ -30,12 +28,12 @@ void note_usage(void* block, int64_t change, size_t in_use, size_t reserved, Tor
 /// What `dlopen` would return. That waits for any `dlopen` under way, which an allocation must not.
 void* handle_of(const Library& library) {
   link_map* found = nullptr;
-  find_loaded_object(
-      [&](const dl_phdr_info& /*object*/) {  // The loader's list cannot change during this call.
-        found = _r_debug.r_map;
-        while (found != nullptr && found->l_addr != library.load_address) found = found->l_next;
-        return true;
-      });
+  // The loader's list cannot change during this call.
+  find_loaded_object([&](const dl_phdr_info& /*object*/) {
+    found = _r_debug.r_map;
+    while (found != nullptr && found->l_addr != library.load_address) found = found->l_next;
+    return true;
+  });
   return found;
 }
 

@@ -2,8 +2,6 @@
 
 #include <bit>
 
-#include "common/hash.hpp"
-
 namespace vramguard::spill {
 namespace {
 

@@ -21,21 +21,21 @@ CUmemoryPool pool_of(const Driver& driver, const Request& request, CUdevice devi
 
 bool Allocator::could_serve(const Request& request, CUdevice device) {
   if (!(request.substitutable || request.is_movable) || request.place != Place::device ||
-      !devices_.works_on(device))
+      !devices.works_on(device))
     return false;
   // The driver has an error for a call without a context.
-  if (services_.locator.context_of(request.stream) == nullptr) return false;
+  if (locator.context_of(request.stream) == nullptr) return false;
   if (request.kind != Kind::pool) return request.kind == Kind::plain;
-  const RelaxedCapture relaxed(services_.driver);
-  const Pools::Supply supply = services_.accounts.pools.supply_of(pool_of(services_.driver, request, device));
+  const RelaxedCapture relaxed(driver);
+  const Pools::Supply supply = accounts.pools.supply_of(pool_of(driver, request, device));
   return supply.kind == Kind::pool && !supply.is_special;
 }
 
 bool Allocator::takes(const Request& request, CUdevice device) {
   if (request.bytes <= kMostSmall || !could_serve(request, device)) return false;
-  if (devices_.find(device) != nullptr) return true;
-  const DeviceScope scope(services_, totals_, device, request.stream);
-  return devices_.open(device) != nullptr;
+  if (devices.find(device) != nullptr) return true;
+  const DeviceScope scope(*this, device, request.stream);
+  return devices.open(device) != nullptr;
 }
 
 Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, Depth depth,
@@ -43,7 +43,7 @@ Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, D
   Space& space = device.space;
   block.device = space.device;
   block.id = ++blocks_made_;
-  services_.fences.poll();
+  fences.poll();
   Space::Lock lock = space.lock();
   auto reservation = space.blocks.reserve(std::move(block), may_pass);
   lock.unlock();
@@ -52,7 +52,7 @@ Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, D
   const vmm::Reach extents = space.blocks.extents_of(reservation->block);
   std::unique_lock turn(space.turn, std::defer_lock);
   if (space.unmapped_in(extents) > 0) turn.lock();
-  const auto supplied = supply_memory(device, stalls_, extents, depth);
+  const auto supplied = supply_memory(device, stalls, extents, depth);
   lock.lock();
   if (!supplied.failed()) {
     space.blocks.commit(reservation->block);
@@ -66,16 +66,15 @@ Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, D
 }
 
 Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Depth depth) {
-  const DeviceScope scope(services_, totals_, id, request.stream);
-  Device* device = devices_.open(id);
+  const DeviceScope scope(*this, id, request.stream);
+  Device* device = devices.open(id);
   if (device == nullptr) return Error{"spill is off on this device"};
   device->pressure.tend();
   if (request.stream != nullptr) {
-    const Block block{.bytes = request.bytes, .pool = pool_of(services_.driver, request, id)};
+    const Block block{.bytes = request.bytes, .pool = pool_of(driver, request, id)};
     return allocate_in_order(*device, block, request.stream, depth);
   }
-  const Block block{.bytes = request.bytes,
-                    .context = services_.locator.owner_of(services_.driver.current_context())};
+  const Block block{.bytes = request.bytes, .context = locator.owner_of(driver.current_context())};
   const auto made = make_block(*device, block, depth, [](const ReuseFence& /*fence*/) { return false; });
   return made ? Result(made->block.address) : made.error();
 }
@@ -83,8 +82,8 @@ Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Dep
 // Addresses are reused at once only where the stream already comes after their free. A wait for any other
 // stream could be one that never ends.
 Result<CUdeviceptr> Allocator::allocate_in_order(Device& device, Block block, CUstream stream, Depth depth) {
-  const auto own = StreamIdentity::of(services_.driver, services_.locator, stream);
-  const bool follows_legacy = is_blocking(services_.driver, stream);
+  const auto own = StreamIdentity::of(driver, locator, stream);
+  const bool follows_legacy = is_blocking(driver, stream);
   const auto made = make_block(device, std::move(block), depth, [&](const ReuseFence& fence) {
     if (fence.work == nullptr || fence.graph != nullptr || fence.work->stream.context != own.context)
       return false;
@@ -95,23 +94,23 @@ Result<CUdeviceptr> Allocator::allocate_in_order(Device& device, Block block, CU
     const Fence* work = gap.fence != nullptr ? gap.fence->work.get() : nullptr;
     if (work != nullptr && !work->has_passed() && work->stream != own) work->precede(stream);
   }
-  pools_.add(made->block.pool, made->block.bytes);
+  pools.add(made->block.pool, made->block.bytes);
   return made->block.address;
 }
 
 std::optional<CUdeviceptr> Allocator::allocate_for_graph(size_t bytes, CUstream stream, CUdevice id) {
-  if (!devices_.works_on(id)) return std::nullopt;
-  const DeviceScope scope(services_, totals_, id, stream);
-  const auto point = CapturePoint::of(services_.driver, stream);
-  const GraphEnd end = point ? recordings_.end_of(*point) : nullptr;
-  Device* device = end != nullptr ? devices_.open(id) : nullptr;
+  if (!devices.works_on(id)) return std::nullopt;
+  const DeviceScope scope(*this, id, stream);
+  const auto point = CapturePoint::of(driver, stream);
+  const GraphEnd end = point ? access.recordings.end_of(*point) : nullptr;
+  Device* device = end != nullptr ? devices.open(id) : nullptr;
   if (device == nullptr || !point) return std::nullopt;
 
   // Reading the whole graph is dear, and of use only once it has freed something.
   Space::Lock lock = device->space.lock();
   const bool has_freed = device->space.blocks.has_fence_of(end);
   lock.unlock();
-  const auto earlier = has_freed ? ancestors_of(services_.driver, *point) : std::unordered_set<CUgraphNode>();
+  const auto earlier = has_freed ? ancestors_of(driver, *point) : std::unordered_set<CUgraphNode>();
   const auto follows_last_users = [&](const ReuseFence& fence) {
     return fence.graph == end && fence.last_users &&
            std::ranges::all_of(*fence.last_users, [&](CUgraphNode node) { return earlier.contains(node); });
@@ -122,7 +121,7 @@ std::optional<CUdeviceptr> Allocator::allocate_for_graph(size_t bytes, CUstream 
 }
 
 std::optional<Block> Allocator::block_at(CUdeviceptr inside) const {
-  Device* device = devices_.containing(inside);
+  Device* device = devices.containing(inside);
   return device != nullptr ? device->space.block_at(inside) : std::nullopt;
 }
 

@@ -4,15 +4,15 @@ namespace vramguard::spill {
 
 // A plain free waits, as the driver's does. No capture would survive that.
 bool Deallocator::wait_for_users(const Block& block, CUresult& status) {
-  std::vector<CUcontext> users{block.context, services_.locator.context_on(block.device)};
-  if (devices_.have_peers()) users = services_.fences.contexts();
+  std::vector<CUcontext> users{block.context, locator.context_on(block.device)};
+  if (devices.have_peers()) users = fences.contexts();
   std::erase(users, nullptr);
   users.erase(std::ranges::unique(users).begin(), users.end());
-  const Gate::Pass pass(gate_);
-  return services_.captures.while_none([&] {
+  const Gate::Pass pass(stalls.gate);
+  return captures.while_none([&] {
     for (CUcontext context : users) {
-      const InContext current(services_.driver, context);
-      if (const CUresult one = services_.driver.cuCtxSynchronize(); one != CUDA_SUCCESS) status = one;
+      const InContext current(driver, context);
+      if (const CUresult one = driver.cuCtxSynchronize(); one != CUDA_SUCCESS) status = one;
     }
   });
 }
@@ -24,27 +24,27 @@ CUresult Deallocator::release(Space& space, CUdeviceptr address, FenceRef work,
   if (!block) return CUDA_ERROR_INVALID_VALUE;
   if (block->is_pinned) space.count_pin(*block, false);
   lock.unlock();
-  if (block->pool != nullptr) pools_.remove(block->pool, block->bytes);
+  if (block->pool != nullptr) pools.remove(block->pool, block->bytes);
   return CUDA_SUCCESS;
 }
 
 CUresult Deallocator::free(CUdeviceptr address, CUstream stream) {
-  Device& device = *devices_.containing(address);
+  Device& device = *devices.containing(address);
   Space& space = device.space;
   const auto block = space.block_at(address);
   if (!block || block->address != address) return CUDA_ERROR_INVALID_VALUE;
-  if (stream != nullptr && services_.is_captured(stream))
+  if (stream != nullptr && is_captured(stream))
     return free_for_graph(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   if (stream != nullptr || block->pool != nullptr) {  // The driver does not wait for a pool's memory.
-    const InContext current(services_.driver, services_.locator.context_on(space.device, stream));
-    return release(space, address, services_.fences.after(stream != nullptr ? stream : CU_STREAM_LEGACY));
+    const InContext current(driver, locator.context_on(space.device, stream));
+    return release(space, address, fences.after(stream != nullptr ? stream : CU_STREAM_LEGACY));
   }
 
   CUresult status = CUDA_SUCCESS;
   const bool has_waited = wait_for_users(*block, status) && status == CUDA_SUCCESS;
   if (ends_context(status)) return status;
-  const DeviceScope scope(services_, totals_, space.device);
-  const FenceRef work = has_waited ? nullptr : services_.fences.after_all_work();
+  const DeviceScope scope(*this, space.device);
+  const FenceRef work = has_waited ? nullptr : fences.after_all_work();
   status = release(space, address, work);
   if (has_waited) {
     space.drop_unused(space.blocks.extents_of(*block));
@@ -58,19 +58,18 @@ CUresult Deallocator::free(CUdeviceptr address, CUstream stream) {
 }
 
 bool Deallocator::free_for_graph(CUdeviceptr address) {
-  Device* device = devices_.containing(address);
+  Device* device = devices.containing(address);
   const auto block = device != nullptr ? device->space.block_at(address) : std::nullopt;
   if (!block || block->graph == nullptr) return false;
-  const DeviceScope scope(services_, totals_, block->device);
-  CUgraph open = recordings_.graph_being_captured(block->capture_id);
-  return (open != nullptr
-              ? release(device->space, address, nullptr, leaves_of(services_.driver, open))
-              : release(device->space, address, services_.fences.after(CU_STREAM_LEGACY))) == CUDA_SUCCESS;
+  const DeviceScope scope(*this, block->device);
+  CUgraph open = access.recordings.graph_being_captured(block->capture_id);
+  return (open != nullptr ? release(device->space, address, nullptr, leaves_of(driver, open))
+                          : release(device->space, address, fences.after(CU_STREAM_LEGACY))) == CUDA_SUCCESS;
 }
 
 void Deallocator::finish_late_frees() {
-  if (!has_late_frees_.load(std::memory_order_relaxed) || services_.captures.any()) return;
-  services_.fences.poll();
+  if (!has_late_frees_.load(std::memory_order_relaxed) || captures.any()) return;
+  fences.poll();
   std::vector<LateFree> due;
   {
     const std::scoped_lock lock(mutex_);
@@ -82,29 +81,26 @@ void Deallocator::finish_late_frees() {
     has_late_frees_.store(!late_frees_.empty());
   }
   for (const LateFree& late : due) {
-    const DeviceScope scope(services_, totals_, late.space->device);
+    const DeviceScope scope(*this, late.space->device);
     late.space->drop_unused(late.extents);
   }
 }
 
 bool Deallocator::trim(CUdevice id) {
-  Device* device = devices_.find(id);
+  Device* device = devices.find(id);
   if (device == nullptr) return false;
-  const DeviceScope scope(services_, totals_, id);
+  const DeviceScope scope(*this, id);
   const std::scoped_lock turn(device->space.turn);
   return device->space.drop_unused() > 0;
 }
 
 void Deallocator::shrink_as_pools_do(bool may_tend) {
   finish_late_frees();
-  Device* device = devices_.find(services_.locator.device_of(nullptr));
+  Device* device = devices.find(locator.device_of(nullptr));
   if (device == nullptr) return;
-  const DeviceScope scope(services_, totals_, device->space.device);
-  if (!device->pressure.is_on() && !pools_.any_keeps_memory()) device->space.drop_unused();
+  const DeviceScope scope(*this, device->space.device);
+  if (!device->pressure.is_on() && !pools.any_keeps_memory()) device->space.drop_unused();
   if (may_tend) device->pressure.tend();
 }
-
-void Deallocator::after_synchronize() { shrink_as_pools_do(true); }
-void Deallocator::before_free_memory_is_read() { shrink_as_pools_do(false); }
 
 }  // namespace vramguard::spill

@@ -1,23 +1,14 @@
 #pragma once
 
-#include "shim/spill/pool_books.hpp"
-#include "shim/spill/recordings.hpp"
-#include "shim/spill/totals.hpp"
+#include "shim/spill/parts.hpp"
 
 namespace vramguard::spill {
 
 /// Frees movable allocations, and gives their memory back to the device when the driver would have: at once
 /// for a plain free, and as its pools shrink for a stream-ordered one. Safe from any thread.
-class Deallocator {
+class Deallocator : private Parts {
  public:
-  Deallocator(const Services& services, Gate& gate, Devices& devices, Totals& totals, Recordings& recordings,
-              PoolBooks& pools)
-      : services_(services),
-        gate_(gate),
-        devices_(devices),
-        totals_(totals),
-        recordings_(recordings),
-        pools_(pools) {}
+  explicit Deallocator(const Parts& parts) : Parts(parts) {}
 
   /// For an address that the allocator owns. A null stream is a plain free.
   CUresult free(CUdeviceptr address, CUstream stream);
@@ -35,10 +26,10 @@ class Deallocator {
   bool trim(CUdevice device);
 
   /// The program has waited for the current context, which is when the driver's pools shrink too.
-  void after_synchronize();
+  void after_synchronize() { shrink_as_pools_do(true); }
 
   /// They also shrink at a wait for a stream or an event, which spill does not see.
-  void before_free_memory_is_read();
+  void before_free_memory_is_read() { shrink_as_pools_do(false); }
 
  private:
   struct LateFree {
@@ -51,12 +42,6 @@ class Deallocator {
   CUresult release(Space& space, CUdeviceptr address, FenceRef work, std::optional<Nodes> last_users = {});
   void shrink_as_pools_do(bool may_tend);
 
-  const Services& services_;
-  Gate& gate_;
-  Devices& devices_;
-  Totals& totals_;
-  Recordings& recordings_;
-  PoolBooks& pools_;
   std::atomic<bool> has_late_frees_{false};
   std::mutex mutex_;
   std::vector<LateFree> late_frees_;

@@ -2,7 +2,7 @@
 // when they are wanted, so they are made at once, in the current context.
 #pragma once
 
-#include "shim/spill/services.hpp"
+#include "shim/accounts/services.hpp"
 #include "vmm/engine/engine.hpp"
 
 namespace vramguard::spill {

@@ -3,15 +3,8 @@
 #include "common/format.hpp"
 
 namespace vramguard::spill {
-namespace {
-
-size_t index_of(CUdevice device) { return static_cast<size_t>(device) % kMostDevices; }
-uint64_t bit_of(CUdevice device) { return uint64_t{1} << index_of(device); }
-
-}  // namespace
 
 Result<void> Devices::check_support(CUdevice device) const {
-  const Driver& driver = services_.driver;
   if (driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0)
     return Error{"its memory is the host's own, so there is nowhere to spill to"};
   if (driver.attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) == 0)
@@ -22,12 +15,11 @@ Result<void> Devices::check_support(CUdevice device) const {
 bool Devices::works_on(CUdevice device) {
   const uint64_t bit = bit_of(device);
   if ((checked_.load() & bit) != 0) return (usable_.load() & bit) != 0;
-  const Driver& driver = services_.driver;
   if (driver.current_context() == nullptr && driver.primary_context(device) == nullptr) return false;
   const auto support = check_support(device);
   if (!support.failed()) usable_ |= bit;
   if ((checked_.fetch_or(bit) & bit) == 0 && support.failed())
-    services_.config.log.warn(formatted("spill stays off on cuda:{}: {}", device, support.error().message));
+    config.log.warn(formatted("spill stays off on cuda:{}: {}", device, support.error().message));
   return !support.failed();
 }
 
@@ -47,20 +39,19 @@ Device* Devices::open(CUdevice device) {
 }
 
 void Devices::create(CUdevice device) {
-  const Driver& driver = services_.driver;
   size_t total = 0;
   driver.cuDeviceTotalMem(&total, device);
-  const auto host = read_host_memory(services_.config.settings.sysroot);
+  const auto host = read_host_memory(config.settings.sysroot);
   const size_t bytes = round_up(2 * (total + (host ? host->total : 0)), kExtent);  // Twice, for the gaps.
   CUdeviceptr base = 0;
   if (const CUresult status = driver.cuMemAddressReserve(&base, bytes, kExtent, 0, 0);
       status != CUDA_SUCCESS) {
     usable_ &= ~bit_of(device);
-    services_.config.log.warn(formatted("spill stays off on cuda:{}: cannot reserve {} of addresses: {}",
-                                        device, format_size(bytes), driver.describe(status)));
+    config.log.warn(formatted("spill stays off on cuda:{}: cannot reserve {} of addresses: {}", device,
+                              format_size(bytes), driver.describe(status)));
     return;
   }
-  auto made = std::make_unique<Device>(services_, stalls_, device, base, bytes);
+  auto made = std::make_unique<Device>(static_cast<const Services&>(*this), stalls_, device, base, bytes);
   const std::scoped_lock lock(mutex_);
   for (const auto& [owner, peer] : peers_) {
     if (owner == device) made->space.frames.add_peer(peer);
@@ -86,8 +77,8 @@ CUresult Devices::give_access(CUdevice owner, CUdevice peer) {
   Device* device = find(owner);
   lock.unlock();
   if (device == nullptr) return CUDA_SUCCESS;
-  const RelaxedCapture relaxed(services_.driver);
-  const InContext current(services_.driver, services_.locator.context_on(owner));
+  const RelaxedCapture relaxed(driver);
+  const InContext current(driver, locator.context_on(owner));
   const CUresult status = device->space.give_access(peer);
   if (const std::scoped_lock undoing(mutex_); status != CUDA_SUCCESS) peers_.erase({owner, peer});
   return status;

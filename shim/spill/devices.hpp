@@ -16,9 +16,9 @@ struct Device {
 };
 
 /// Owns the state of each device that spill works on, and finds it without a lock. Safe from any thread.
-class Devices {
+class Devices : private Services {
  public:
-  Devices(const Services& services, Stalls& stalls) : services_(services), stalls_(stalls) {}
+  Devices(const Services& services, Stalls& stalls) : Services(services), stalls_(stalls) {}
 
   /// Whether spill can run on this device. Logs the reason the first time it cannot.
   bool works_on(CUdevice device);
@@ -49,7 +49,6 @@ class Devices {
   Result<void> check_support(CUdevice device) const;
   void create(CUdevice device);
 
-  const Services& services_;
   Stalls& stalls_;
   std::atomic<uint64_t> checked_{0};  // Devices, as bits.
   std::atomic<uint64_t> usable_{0};

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "common/immovable.hpp"
+
 namespace vramguard::spill {
 
 /// Every call that gives the device work, or that maps or unmaps an extent, passes through here. So a stall
@@ -9,7 +11,7 @@ namespace vramguard::spill {
 class Gate {
  public:
   /// Waits for any other closure to end.
-  class Closure {
+  class Closure : Immovable {
    public:
     explicit Closure(Gate& gate) : gate_(gate) {
       while (gate_.is_closed_.exchange(1) != 0) gate_.is_closed_.wait(1);
@@ -18,8 +20,6 @@ class Gate {
       gate_.is_closed_.store(0);
       gate_.is_closed_.notify_all();
     }
-    Closure(const Closure&) = delete;
-    Closure& operator=(const Closure&) = delete;
 
     bool nobody_is_inside() const { return gate_.inside_.load() == 0; }
 
@@ -29,7 +29,7 @@ class Gate {
   };
 
   /// Its holder must not ask for a second one, nor start a stall.
-  class Pass {
+  class Pass : Immovable {
    public:
     /// Waits while the gate is closed.
     explicit Pass(Gate& gate) : gate_(gate) {
@@ -42,8 +42,6 @@ class Gate {
     /// For the thread that has closed it, which is then inside before any other stall can begin.
     explicit Pass(const Closure& own) : gate_(own.gate_) { ++gate_.inside_; }
     ~Pass() { --gate_.inside_; }
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
 
    private:
     Gate& gate_;

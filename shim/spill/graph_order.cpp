@@ -47,14 +47,11 @@ std::optional<CapturePoint> CapturePoint::of(const Driver& driver, CUstream stre
 }
 
 std::optional<Nodes> leaves_of(const Driver& driver, CUgraph graph) {
-  size_t count = 0;
-  if (driver.cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS) return std::nullopt;
-  Nodes nodes(count);
-  if (count > 0 && driver.cuGraphGetNodes(graph, nodes.data(), &count) != CUDA_SUCCESS) return std::nullopt;
-  const auto edges = edges_of(driver, graph);
-  if (!edges) return std::nullopt;
+  auto nodes = driver.nodes_of(graph);
+  const auto edges = nodes ? edges_of(driver, graph) : std::nullopt;
+  if (!nodes || !edges) return std::nullopt;
   const std::unordered_set<CUgraphNode> followed(edges->from.begin(), edges->from.end());
-  std::erase_if(nodes, [&](CUgraphNode node) { return followed.contains(node); });
+  std::erase_if(*nodes, [&](CUgraphNode node) { return followed.contains(node); });
   return nodes;
 }
 

@@ -5,13 +5,10 @@
 #include "common/hash.hpp"
 
 namespace vramguard::spill {
-namespace {
 
 constexpr uint32_t kTimingsOnDevice = 3;  // The first may include loading the code.
 constexpr uint32_t kRetimeEvery = 32;     // What a kernel touches can depend on its data.
 constexpr size_t kMostRemembered = 65536;
-
-}  // namespace
 
 std::optional<float> KernelCosts::loss(uint64_t kernel, uint32_t offset) const {
   const std::scoped_lock lock(mutex_);

@@ -1,7 +1,5 @@
 #include "shim/spill/pressure.hpp"
 
-#include <thread>
-
 #include "common/format.hpp"
 #include "vmm/placement/outlook.hpp"
 
@@ -55,7 +53,7 @@ size_t Pressure::swap_and_measure(std::span<const vmm::Swap> swaps) {
   const uint64_t moved = space_.bytes_moved();
   const size_t slots = space_.engine.arena.slots();
   const size_t resident = space_.extents_in(Tier::device);
-  const size_t made = make_swaps(services_, space_, swaps);
+  const size_t made = make_swaps(*this, space_, swaps);
   const size_t gained = less_or_zero(space_.extents_in(Tier::device), resident);
   space_.room = made == swaps.size() ? less_or_zero(space_.room, gained) : 0;
 
@@ -100,7 +98,7 @@ void Pressure::note(uint64_t kind, Reaches reaches) {
     const Space::Lock lock = space_.lock();
     placement_.note(kind, reaches);
   }
-  const Log& log = services_.config.log;
+  const Log& log = config.log;
   if (!log.wants(LogLevel::debug)) return;
   std::string line = formatted("spill use {:x}", kind);
   for (const vmm::Reach& reach : reaches)
@@ -124,7 +122,7 @@ void Pressure::place(uint64_t kind, Reaches reaches, Pass& pass) {
   const double lost_before = stalls_.seconds_lost();
   const Moved moved = move(plan, Urgency::for_speed, &pass);
   if (!pass) pass.emplace(stalls_.gate);
-  if (const Log& log = services_.config.log; log.wants(LogLevel::debug)) {
+  if (const Log& log = config.log; log.wants(LogLevel::debug)) {
     log.write(LogLevel::debug,
               formatted("spill makes {} of {} swaps in {:.2f} ms, with a period of {}", moved.made,
                         moved.planned, (stalls_.seconds_lost() - lost_before) * 1e3, period));
@@ -186,24 +184,21 @@ bool Pressure::pin(CUdeviceptr inside) {
 
 size_t Pressure::measure_room(uint64_t headroom) const {
   DeviceView view{};
-  if (services_.driver.cuMemGetInfo(&view.free, &view.total) != CUDA_SUCCESS) return 0;
-  return less_or_zero(services_.limit.apply(view, space_.device).free, headroom) / kExtent;
+  if (driver.cuMemGetInfo(&view.free, &view.total) != CUDA_SUCCESS) return 0;
+  return less_or_zero(limit.apply(view, space_.device).free, headroom) / kExtent;
 }
 
 // Only where that ends the pressure. A reserve that is still in use would be asked for again at once.
 void Pressure::take_back_reserves() {
   const CUdevice device = space_.device;
-  const Held held = services_.accounts.held(device);
-  const uint64_t for_live_graphs =
-      services_.accounts.graphs.largest_footprint(device) + held.tally.kept_by_survivors;
+  const Held held = accounts.held(device);
+  const uint64_t for_live_graphs = accounts.graphs.largest_footprint(device) + held.tally.kept_by_survivors;
   const size_t idle_for_graphs = less_or_zero(held.graph_reserve, for_live_graphs) / kExtent;
   const size_t missing = less_or_zero(space_.extents_in(Tier::host), space_.room);
   if (missing == 0 || held.idle_in_pools() / kExtent + idle_for_graphs < missing || !stalls_.are_possible())
     return;
-  services_.accounts.pools.with_pools(device, [&](auto pools) {
-    for (CUmemoryPool pool : pools) services_.driver.cuMemPoolTrimTo(pool, 0);
-  });
-  if (idle_for_graphs > 0) services_.driver.cuDeviceGraphMemTrim(device);
+  accounts.pools.trim(device);
+  if (idle_for_graphs > 0) driver.cuDeviceGraphMemTrim(device);
   space_.room = measure_room(kExtent);
 }
 

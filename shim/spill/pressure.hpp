@@ -7,13 +7,13 @@ namespace vramguard::spill {
 /// Decides which of a space's extents move, from its first shortage until everything is home again. It owns
 /// the placement policy, which the space's lock guards. A context of the device must be current, in a relaxed
 /// capture mode.
-class Pressure {
+class Pressure : private Services {
  public:
   using Reaches = std::span<const vmm::Reach>;
   using Pass = std::optional<Gate::Pass>;
 
   Pressure(const Services& services, Stalls& stalls, Space& space)
-      : services_(services), stalls_(stalls), space_(space) {}
+      : Services(services), stalls_(stalls), space_(space) {}
 
   bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
   void note_shortage();
@@ -57,7 +57,6 @@ class Pressure {
   void take_back_reserves();
   void come_home();
 
-  const Services& services_;
   Stalls& stalls_;
   Space& space_;
   vmm::Placement placement_;

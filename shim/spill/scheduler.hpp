@@ -1,25 +1,16 @@
 #pragma once
 
+#include "shim/accounts/request.hpp"
 #include "shim/process/thread_state.hpp"
-#include "shim/spill/access.hpp"
 #include "shim/spill/deallocator.hpp"
 
 namespace vramguard::spill {
 
 /// The one way from the program to the device while spill is on. It keeps work clear of moves, and has memory
 /// moved for work and for the driver. Safe from any thread.
-class Scheduler {
+class Scheduler : private Parts {
  public:
-  using Forward = FunctionRef<CUresult()>;
-
-  Scheduler(const Services& services, Stalls& stalls, Devices& devices, Totals& totals, Access& access,
-            Deallocator& deallocator)
-      : services_(services),
-        stalls_(stalls),
-        devices_(devices),
-        totals_(totals),
-        access_(access),
-        deallocator_(deallocator) {}
+  Scheduler(const Parts& parts, Deallocator& deallocator) : Parts(parts), deallocator_(deallocator) {}
 
   /// Places what the work reaches, and calls `forward` to queue it. Nothing moves between the two, and a
   /// later move waits for the work.
@@ -28,7 +19,7 @@ class Scheduler {
   /// For work whose addresses are not read. It finds every extent mapped somewhere.
   CUresult submit(Forward forward) {
     this_thread.was_told_to_flush = false;
-    const Gate::Pass pass(stalls_.gate);
+    const Gate::Pass pass(stalls.gate);
     return forward();
   }
 
@@ -50,11 +41,6 @@ class Scheduler {
   Timing place(const Work& work, Device& device, Pressure::Pass& pass);
   CUresult forward_timed(Timing timing, CUstream stream, Forward forward);
 
-  const Services& services_;
-  Stalls& stalls_;
-  Devices& devices_;
-  Totals& totals_;
-  Access& access_;
   Deallocator& deallocator_;
 };
 

@@ -9,7 +9,7 @@ Space::Space(const Services& services, Gate& gate, CUdevice device, CUdeviceptr 
       blocks(base, bytes),
       frames(services, device),
       streams(services.driver),
-      engine(services.driver, frames, services.host, {device, kExtent, SIZE_MAX, true},
+      engine(services.driver, frames, services.host_budget, {device, kExtent, SIZE_MAX, true},
              {.maps_evicted = true},
              [base](size_t extent) { return vmm::AddressRange{base + extent * kExtent, kExtent}; }),
       services_(services),
@@ -55,7 +55,7 @@ Result<void> Space::reserve_host(size_t count, HostUse use) {
   const size_t missing = less_or_zero(count, engine.arena.free_slots());
   if (missing == 0) return {};
   // Asked for as a whole, so that a hopeless request pins nothing.
-  if (auto whole = services_.host.check(missing * kExtent, use); whole.failed()) return whole;
+  if (auto whole = services_.host_budget.check(missing * kExtent, use); whole.failed()) return whole;
   frames.release_cushion();
   for (size_t made = 0; made < missing; ++made) {
     if (const vmm::Status status = engine.arena.grow(1, use); status.failed()) return Error{status.message};

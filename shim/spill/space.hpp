@@ -13,7 +13,7 @@ namespace vramguard::spill {
 /// current, in a relaxed capture mode.
 class Space {
  public:
-  using Lock = vmm::Residency::Lock;
+  using Lock = vmm::Lock;
 
   Space(const Services& services, Gate& gate, CUdevice device, CUdeviceptr base, size_t bytes);
 

@@ -1,24 +1,6 @@
 #include "shim/spill/spill.hpp"
 
-#include "common/format.hpp"
-
 namespace vramguard::spill {
-
-Spill::Spill(const Services& given)
-    : services(given),
-      linked_functions(services.accounts.surroundings.is_known_function),
-      stalls(services.captures, services.fences,
-             [this] {
-               if (const auto function = linked_functions.find_unknown())
-                 stop_moves(*function, Hazard::unknown_and_linked);
-             }),
-      devices(services, stalls),
-      totals(services, devices, stalls),
-      access(services.driver),
-      pools(services.driver),
-      allocator(services, stalls, devices, totals, access.recordings, pools),
-      deallocator(services, stalls.gate, devices, totals, access.recordings, pools),
-      scheduler(services, stalls, devices, totals, access, deallocator) {}
 
 void Spill::stop_moves(std::string_view function, Hazard hazard) {
   if (!stalls.forbid()) return;
@@ -31,8 +13,8 @@ void Spill::stop_moves(std::string_view function, Hazard hazard) {
 }
 
 Result<void> Spill::back_with_host(CUdevice device, uint64_t bytes, FunctionRef<bool()> create) {
-  const DeviceScope scope(services, totals, device);
-  const auto until_counted = services.host.take(bytes, HostUse::spill);
+  const DeviceScope scope(parts, device);
+  const auto until_counted = services.host_budget.take(bytes, HostUse::spill);
   if (!until_counted) return until_counted.error();
   if (!create()) return Error{"spill gets no host memory from the driver"};
   totals.recount_host_backed(device);
@@ -75,7 +57,7 @@ bool Spill::while_context_may_end(CUcontext context, FunctionRef<bool()> end) {
       return;
     }
     services.fences.unless_paused([&] {
-      const DeviceScope scope(services, totals, device.space.device);
+      const DeviceScope scope(parts, device.space.device);
       device.space.streams.get();
     });
   });

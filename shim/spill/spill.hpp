@@ -19,7 +19,7 @@ enum class Hazard : uint8_t {
 /// places alone: at the gate during a stall, for its turn to get device memory, and while a device is opened.
 class Spill {
  public:
-  explicit Spill(const Services& services);
+  explicit Spill(const Services& services) : services(services) {}
 
   /// For a call whose work a move could not hold back. From now on all memory stays where it is. Logs why
   /// the first time, and returns once no move is under way.
@@ -34,15 +34,22 @@ class Spill {
   bool while_context_may_end(CUcontext context, FunctionRef<bool()> end);
 
   const Services services;
-  LinkedFunctions linked_functions;
-  Stalls stalls;
-  Devices devices;
-  Totals totals;
-  Access access;
-  PoolBooks pools;
-  Allocator allocator;
-  Deallocator deallocator;
-  Scheduler scheduler;
+  LinkedFunctions linked_functions{services.accounts.surroundings.is_known_function};
+  Stalls stalls{services.captures, services.fences, [this] { stop_moves_if_linked(); }};
+  Devices devices{services, stalls};
+  Totals totals{services, devices, stalls};
+  Access access{services.driver};
+  PoolBooks pools{services.driver};
+  const Parts parts{services, stalls, devices, totals, access, pools};
+  Allocator allocator{parts};
+  Deallocator deallocator{parts};
+  Scheduler scheduler{parts, deallocator};
+
+ private:
+  void stop_moves_if_linked() {
+    if (const auto function = linked_functions.find_unknown())
+      stop_moves(*function, Hazard::unknown_and_linked);
+  }
 };
 
 }  // namespace vramguard::spill

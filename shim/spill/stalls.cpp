@@ -1,17 +1,12 @@
 #include "shim/spill/stalls.hpp"
 
-#include "common/poll.hpp"
-
 namespace vramguard::spill {
-namespace {
 
 using namespace std::chrono_literals;
 
 /// It doubles each time that it runs out, since the work may only be long.
 constexpr std::chrono::milliseconds kPatience = 1s;
 constexpr int kMostDoublings = 3;
-
-}  // namespace
 
 bool Stalls::are_possible() {
   if (are_forbidden_.load() || captures_.any()) return false;

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "common/format.hpp"
 #include "shim/spill/devices.hpp"
 
 namespace vramguard::spill {
 
 /// Adds up what spill has done on all devices, and tells the accounts and the user. Safe from any thread.
-class Totals {
+class Totals : private Services {
  public:
   struct Figures {
     uint64_t spilled_bytes = 0;
@@ -15,46 +16,58 @@ class Totals {
   };
 
   Totals(const Services& services, const Devices& devices, const Stalls& stalls)
-      : services_(services), devices_(devices), stalls_(stalls) {}
+      : Services(services), devices_(devices), stalls_(stalls) {}
 
-  Figures figures() const;
+  Figures figures() const {
+    Figures now{host_budget.backing_for_program, peak_bytes_, 0, stalls_.seconds_lost()};
+    devices_.for_each([&](const Device& device) {
+      now.spilled_bytes += device.space.extents_in(vmm::Tier::host) * kExtent;
+      now.moved_bytes += device.space.bytes_moved();
+    });
+    return now;
+  }
+
   bool any_is_on_host() const { return figures().spilled_bytes > 0; }
 
   /// After memory of a device may have moved or changed hands. The first spill is announced.
-  void publish(CUdevice device);
+  void publish(CUdevice device) {
+    std::unique_lock lock(mutex_);
+    const Figures now = figures();
+    if (const std::pair figures(now.spilled_bytes, now.moved_bytes);
+        std::exchange(published_, figures) != figures)
+      accounts.note_spill(now.spilled_bytes, now.moved_bytes);
+    if (now.spilled_bytes <= now.peak_bytes || peak_bytes_.exchange(now.spilled_bytes) > 0) return;
+    lock.unlock();
+    config.log.warn(formatted(
+        "cuda:{} is full, so the program goes on partly in host memory, and will be slower", device));
+    accounts.surroundings.on_news_for_exit();
+  }
 
   /// After the program's own VMM memory has got host backing, or has given it up.
-  void recount_host_backed(CUdevice device);
+  void recount_host_backed(CUdevice device) {
+    const int count = driver.device_count();
+    {
+      const std::scoped_lock lock(mutex_);
+      uint64_t bytes = 0;
+      for (CUdevice each = 0; each < count; ++each) bytes += accounts.table.tally(each).host_backed;
+      host_budget.backing_for_program = bytes;
+    }
+    publish(device);
+  }
 
-  void log_exit_summary() const;
+  void log_exit_summary() const {
+    const Figures now = figures();
+    if (now.peak_bytes == 0) return;
+    config.log.warn(formatted("spilled {} at the peak, moved {}, and lost {:.2f} s to those moves",
+                              format_size(now.peak_bytes), format_size(now.moved_bytes), now.seconds_lost));
+  }
 
  private:
-  const Services& services_;
   const Devices& devices_;
   const Stalls& stalls_;
   std::atomic<uint64_t> peak_bytes_{0};
   std::mutex mutex_;                         // Keeps older figures from replacing newer ones.
   std::pair<uint64_t, uint64_t> published_;  // Spilled and moved.
-};
-
-/// For driver calls on a device's behalf: makes one of its contexts current, in a relaxed capture mode, and
-/// publishes the totals at the end.
-class DeviceScope {
- public:
-  DeviceScope(const Services& services, Totals& totals, CUdevice device, CUstream stream = nullptr)
-      : totals_(totals),
-        device_(device),
-        relaxed_(services.driver),
-        current_(services.driver, services.locator.context_on(device, stream)) {}
-  ~DeviceScope();
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-
- private:
-  Totals& totals_;
-  CUdevice device_;
-  RelaxedCapture relaxed_;
-  InContext current_;
 };
 
 }  // namespace vramguard::spill

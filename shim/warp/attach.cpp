@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "common/loaded_objects.hpp"
 #include "common/process_local.hpp"
 #include "common/real_dlsym.hpp"
 #include "shim/loader/import_slots.hpp"
@@ -141,10 +142,10 @@ void* wrapper_for(const char* name, void* function) {
 }
 
 void attach_if_warp_starts(const char* name, void* caller) noexcept {
-  try {
+  // If this throws, the lookup goes on without the guard.
+  ignore_exceptions([&] {
     if (std::string_view(name).starts_with("cuGetProcAddress")) attach(caller);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the lookup goes on without the guard
-  }
+  });
 }
 
 void guard_new_libraries() noexcept {

@@ -1,8 +1,6 @@
 #include "shim/warp/audit.hpp"
 
 #include <algorithm>
-#include <array>
-#include <span>
 
 #include "common/audited_warps.hpp"
 

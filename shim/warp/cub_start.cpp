@@ -1,8 +1,6 @@
 #include "shim/warp/cub_start.hpp"
 
-#include "cuda/scopes.hpp"
 #include "shim/core/core.hpp"
-#include "shim/process/thread_state.hpp"
 #include "shim/warp/warp_library.hpp"
 
 namespace vramguard::warp {
@@ -12,11 +10,7 @@ constexpr size_t kRoomForFirstKernel = 8 * kMiB;
 
 // Code is outside the limit, so this is the driver's own figure. That is of no use on an integrated device.
 bool has_room_for_code(Core& core, CUdevice device) {
-  const auto has_room = [&] {
-    size_t free = 0;
-    size_t total = 0;
-    return core.driver.cuMemGetInfo(&free, &total) != CUDA_SUCCESS || free >= kRoomForFirstKernel;
-  };
+  const auto has_room = [&] { return core.driver.free_bytes().value_or(SIZE_MAX) >= kRoomForFirstKernel; };
   return has_room() || core.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
          (core.reclaimer.reclaim(device, nullptr, kRoomForFirstKernel) && has_room()) ||
          (core.spill != nullptr &&
@@ -30,7 +24,7 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
   context = core.driver.current_context();
   if (context == nullptr) return State::pending;
   const CUdevice device = core.locator.device_of(nullptr);
-  std::atomic<State>& state = state_of(device);
+  std::atomic<State>& state = states_[index_of(device)];
   // The sum allocates, which a capture would record.
   const bool can_ask = size_scan != nullptr || (sum != nullptr && !core.captures.any());
   if (state.load() == State::pending && can_ask) {
@@ -51,7 +45,7 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
 
 void CubStart::note_failed_lookup(CUdevice device) {
   State pending = State::pending;
-  state_of(device).compare_exchange_strong(pending, State::broken);
+  states_[index_of(device)].compare_exchange_strong(pending, State::broken);
 }
 
 }  // namespace vramguard::warp

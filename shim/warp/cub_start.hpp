@@ -37,9 +37,6 @@ class CubStart {
 
  private:
   State start(Core& core, const WarpLibrary& warp, CUcontext context);
-  std::atomic<State>& state_of(CUdevice device) {
-    return states_.at(static_cast<size_t>(device) % kMostDevices);
-  }
 
   std::atomic<CUcontext> started_in_{nullptr};
   std::array<std::atomic<State>, kMostDevices> states_{};

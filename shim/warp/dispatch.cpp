@@ -1,6 +1,5 @@
 // What each kind of wrapped function does. A native that is left jumps over the functions here, so none holds
 // anything that needs a destructor while it forwards a native's own call.
-#include <exception>
 
 #include "shim/process/config.hpp"
 #include "shim/warp/allocators.hpp"

@@ -2,13 +2,10 @@
 
 #include <numeric>
 
-#include "common/format.hpp"
-#include "cuda/scopes.hpp"
 #include "shim/warp/messages.hpp"
 #include "shim/warp/new_arrays.hpp"
 #include "shim/warp/objects.hpp"
 #include "shim/warp/rehearsal.hpp"
-#include "shim/warp/roles.hpp"
 
 namespace vramguard::warp {
 namespace {
@@ -33,12 +30,7 @@ constexpr const char* kKeepsSize =
 }  // namespace
 
 GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
-    : core_(core),
-      wrapper_(wrapper),
-      frame_(frame),
-      first_argument_(frame.integers[0]),
-      callers_context_(core.driver.current_context()),
-      reserved_(core, wrapper, *this) {
+    : core_(core), wrapper_(wrapper), frame_(frame) {
   name = wrapper.name.c_str();
   can_run_dry = true;
   lends_past_default_cap = !wrapper.warp.is_audited;  // Only a loan is safe whatever the native does.

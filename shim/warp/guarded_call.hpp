@@ -82,11 +82,11 @@ class GuardedCall : public NativeScope {
   Core& core_;
   Wrapper& wrapper_;
   CallFrame& frame_;
-  const uint64_t first_argument_;
+  const uint64_t first_argument_ = frame_.integers[0];
   uint64_t object_id_ = 0;  // Zero unless it works on an object that exists already.
   Object object_;
-  CUcontext callers_context_;
-  ReserveFirst reserved_;
+  CUcontext callers_context_ = core_.driver.current_context();
+  ReserveFirst reserved_{core_, wrapper_, *this};
   std::vector<CUdeviceptr> old_buffers_freed_;
   std::optional<Failure> refusal_;
   bool destination_was_resized_ = false;

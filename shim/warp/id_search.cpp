@@ -1,9 +1,5 @@
 #include "shim/warp/id_search.hpp"
 
-#include "common/poll.hpp"
-#include "cuda/scopes.hpp"
-#include "shim/process/config.hpp"
-
 namespace vramguard::warp {
 namespace {
 

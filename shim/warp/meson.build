@@ -1,8 +1,8 @@
 logic_sources += files('audit.cpp', 'needs.cpp', 'roles.cpp', 'signature.cpp')
 door_sources += files(
   'allocators.cpp', 'attach.cpp', 'cub_start.cpp', 'dispatch.cpp', 'failure.cpp',
-  'guarded_call.cpp', 'id_search.cpp', 'messages.cpp', 'python.cpp', 'reach.cpp', 'rehearsal.cpp',
-  'reserve_first.cpp', 'screen.cpp', 'staging.cpp', 'warp_library.cpp', 'wrapper.cpp',
+  'guarded_call.cpp', 'id_search.cpp', 'messages.cpp', 'python.cpp', 'reach.cpp',
+  'reserve_first.cpp', 'screen.cpp', 'staging.cpp', 'warp_library.cpp',
 )
 
 # The assembler reports no dependency on what it embeds, so a change must show in the command line.

@@ -1,8 +1,5 @@
 #include "shim/warp/messages.hpp"
 
-#include "common/format.hpp"
-#include "shim/process/config.hpp"
-
 namespace vramguard::warp {
 namespace {
 
@@ -47,8 +44,7 @@ Failure report_failure(Core& core, const std::string& native, const Shortfall& s
 Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* damage) {
   std::string message = formatted(
       "{} asked for {}, which no machine has. That is a bad argument, not a full device: a count is zero, "
-      "negative "
-      "or too large for Warp.",
+      "negative or too large for Warp.",
       native, format_size(bytes));
   if (damage != nullptr) message += std::string("\n  ") + damage;
   return {Failure::Cause::bad_argument, native, std::move(message)};

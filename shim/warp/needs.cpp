@@ -108,8 +108,8 @@ Needs transpose(const Arguments& arguments, const Object& /*object*/) {
   if (arguments[Arg::padded] == 0) return needs;
   const size_t rows = positive(arguments[Arg::columns]);
   add(needs, {4 * n, 4 * (rows + 1)});
-  needs.destination = {positive(arguments[Arg::padded]), 4 * rows,
-                       true};  // Its row counts. Its offsets stay.
+  // Its row counts. Its offsets stay.
+  needs.destination = {positive(arguments[Arg::padded]), 4 * rows, true};
   return needs;
 }
 

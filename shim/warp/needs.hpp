@@ -38,8 +38,8 @@ struct Destination {
   CUdeviceptr address = 0;  ///< Of an array that nothing can read the matrix without.
   size_t bytes = 0;
   bool is_built_anew = false;
-  std::array<CUdeviceptr, 2>
-      resized{};  ///< Arrays that Python replaces before the call if they are too small.
+  /// Arrays that Python replaces before the call if they are too small.
+  std::array<CUdeviceptr, 2> resized{};
 };
 
 /// What one call of a native is going to allocate, and what else its arguments show.

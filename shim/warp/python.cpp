@@ -7,7 +7,6 @@
 #include "common/real_dlsym.hpp"
 #include "common/text.hpp"
 #include "shim/core/core.hpp"
-#include "shim/process/config.hpp"
 #include "shim/warp/wrapper.hpp"
 
 // From python_sources.S.

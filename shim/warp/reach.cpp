@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <span>
 
 #include "common/process_local.hpp"
@@ -40,11 +39,9 @@ size_t id_bytes_of(std::span<const uint64_t> words) {
 /// Each function returns false for what the driver does not show.
 struct PointerWalk {
   bool list(CUgraph graph) {  // NOLINT(misc-no-recursion): graphs nest as a tree
-    size_t count = 0;
-    if (driver.cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS) return false;
-    std::vector<CUgraphNode> nodes(count);
-    if (count > 0 && driver.cuGraphGetNodes(graph, nodes.data(), &count) != CUDA_SUCCESS) return false;
-    for (CUgraphNode node : nodes) {
+    const auto nodes = driver.nodes_of(graph);
+    if (!nodes) return false;
+    for (CUgraphNode node : *nodes) {
       CUgraphNodeType type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
       CUgraph child = nullptr;
       driver.cuGraphNodeGetType(node, &type);

@@ -1,8 +1,5 @@
 #include "shim/warp/reserve_first.hpp"
 
-#include "common/hash.hpp"
-#include "cuda/scopes.hpp"
-#include "shim/process/thread_state.hpp"
 #include "shim/warp/rehearsal.hpp"
 
 namespace vramguard::warp {
@@ -56,8 +53,8 @@ size_t ReserveFirst::guess_spare(const CallFrame& frame) const {
 
 bool ReserveFirst::reserve_audited() {
   std::optional<Shortfall>& refusal = native_.shortfall;
-  if (needs_.growth >
-      0) {  // The native frees its old buffers first, so there is only a trial of the difference.
+  // The native frees its old buffers first, so there is only a trial of the difference.
+  if (needs_.growth > 0) {
     const Override not_used(native_.borrowed, native_.borrowed);
     if (const auto trial = take(needs_.growth, refusal); trial.address != 0)
       core_.ladder.release(trial.address, native_.reservation.stream);

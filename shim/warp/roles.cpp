@@ -6,7 +6,6 @@
 #include "common/text.hpp"
 
 namespace vramguard::warp {
-namespace {
 
 constexpr std::string_view kTagPrefix = "(native:";
 
@@ -14,8 +13,6 @@ constexpr auto kBarePrefixes = std::to_array<std::string_view>(
     {"wp_builtin_", "wp_cuda_", "wp_memcpy_", "wp_memset_", "wp_alloc_", "wp_free_", "wp_texture_",
      "wp_surface_", "wp_cpu_", "wp_nvrtc_", "wp_is_", "wp_get_", "wp_set_", "wp_take_"});
 constexpr auto kBareWords = std::to_array<std::string_view>({"_host", "_bits", "_version"});
-
-}  // namespace
 
 Role role_of(std::string_view name) {
   if (!name.starts_with("wp_")) return Role::none;

@@ -1,7 +1,5 @@
 #include "shim/warp/screen.hpp"
 
-#include <cstring>
-
 #include "shim/warp/guarded_call.hpp"
 #include "shim/warp/id_search.hpp"
 #include "shim/warp/python.hpp"

@@ -5,11 +5,8 @@
 #include "common/text.hpp"
 
 namespace vramguard::warp {
-namespace {
 
 constexpr uint8_t kArrayStructWords = 7;
-
-}  // namespace
 
 Signature::Signature(std::string_view spelling) {
   uint16_t registers = 0;

@@ -25,10 +25,7 @@ void watched_free(void* block) noexcept {
 }  // namespace
 
 void Staging::note_allocated(void* block, size_t bytes) noexcept {
-  try {
-    blocks_.push_back({block, bytes});
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): at worst the block leaks
-  }
+  ignore_exceptions([&] { blocks_.push_back({block, bytes}); });  // At worst the block leaks.
 }
 
 void Staging::note_freed(void* block) noexcept {

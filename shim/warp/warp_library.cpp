@@ -9,7 +9,6 @@
 #include "common/real_dlsym.hpp"
 #include "common/text.hpp"
 #include "shim/core/core.hpp"
-#include "shim/process/thread_state.hpp"
 #include "shim/warp/audit.hpp"
 #include "shim/warp/roles.hpp"
 

@@ -6,9 +6,9 @@
 
 namespace vramguard::vmm {
 
-Frames::Frames(const Driver& driver, CUdevice device) : driver_(driver) {
-  properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties_.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+Frames::Frames(const Driver& driver, CUdevice device)
+    : driver_(driver),
+      properties_{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}} {
   add_peer(device);
 }
 

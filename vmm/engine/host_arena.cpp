@@ -1,14 +1,8 @@
 #include "vmm/engine/host_arena.hpp"
 
-#include <algorithm>
-#include <vector>
-
 namespace vramguard::vmm {
-namespace {
 
 constexpr size_t kLargestBlock = 128 * kMiB;
-
-}  // namespace
 
 std::optional<HostSlot> HostArena::take() {
   const std::scoped_lock lock(mutex_);

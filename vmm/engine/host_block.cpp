@@ -1,11 +1,8 @@
 #include "vmm/engine/host_block.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <thread>
-#include <vector>
 
 namespace vramguard::vmm {
 namespace {

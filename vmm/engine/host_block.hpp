@@ -12,8 +12,6 @@ class HostBlock {
  public:
   HostBlock(const Driver& driver, HostBudget::Share share) : driver_(driver), share_(std::move(share)) {}
   ~HostBlock();
-  HostBlock(const HostBlock&) = delete;
-  HostBlock& operator=(const HostBlock&) = delete;
 
   /// Memory that is only copied to and from. It can have huge pages, of which there are far fewer to fault in
   /// and to pin.

@@ -1,8 +1,6 @@
 // The part of a move that runs on its caller's thread, up to the queued copy.
 #include "vmm/engine/mover.hpp"
 
-#include <algorithm>
-
 namespace vramguard::vmm {
 
 Status Mover::queue(Job& job) const {

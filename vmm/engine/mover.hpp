@@ -32,8 +32,6 @@ using TicketRef = std::shared_ptr<Ticket>;
 /// meanwhile.
 class Mover {
  public:
-  using Lock = Residency::Lock;
-
   struct Options {
     bool maps_evicted = false;  ///< Work can use an extent in place while it is on the host.
     int fill = 0;               ///< For each int of a live extent that comes from nowhere.
@@ -45,8 +43,6 @@ class Mover {
 
   /// Waits for the jobs that are queued.
   ~Mover();
-  Mover(const Mover&) = delete;
-  Mover& operator=(const Mover&) = delete;
 
   // These return a failure to queue the batch. One that comes later goes to the ticket.
   Status bring_in(Lock& lock, Batch arrivals, const TicketRef& ticket);

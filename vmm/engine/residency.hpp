@@ -28,6 +28,9 @@ struct HostSlot {
   void* data() const { return reinterpret_cast<void*>(address); }
 };
 
+/// The lock of an engine, which its `Residency` owns.
+using Lock = std::unique_lock<std::mutex>;
+
 struct AddressRange {
   CUdeviceptr address = 0;
   size_t bytes = 0;
@@ -71,7 +74,6 @@ struct Move {
 /// has no busy extent, so a wait always ends. Only an extent that has data, pins or a move has an entry.
 class Residency {
  public:
-  using Lock = std::unique_lock<std::mutex>;
   using Order = std::set<std::pair<uint64_t, ExtentId>>;
 
   explicit Residency(std::function<AddressRange(ExtentId)> range_of) : range_of_(std::move(range_of)) {}

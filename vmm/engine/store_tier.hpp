@@ -8,8 +8,6 @@ namespace vramguard::vmm {
 /// and lets it go meanwhile.
 class StoreTier {
  public:
-  using Lock = Residency::Lock;
-
   StoreTier(const Driver& driver, Engine& engine, PageStore& store)
       : driver_(driver), engine_(engine), store_(store) {}
 

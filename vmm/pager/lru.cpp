@@ -1,24 +1,17 @@
 #include "vmm/pager/lru.hpp"
 
-#include <algorithm>
-
 #include "common/format.hpp"
 #include "vmm/pager/config.hpp"
 
 namespace vramguard::vmm {
-namespace {
 
 /// Long enough to hide the cost of queueing, and short enough that the first and last batch, which overlap
 /// with nothing, do not show.
 constexpr size_t kBatchBytes = 32 * kMiB;
 
-}  // namespace
-
 Lru::Lru(Engine& engine, StoreTier* store, const GpuVmmConfig& config)
     : batch_pages(std::max<size_t>(kBatchBytes / config.page_size, 1)),
-      residency_(engine.residency),
-      arena_(engine.arena),
-      mover_(engine.mover),
+      engine_(engine),
       store_(store),
       budget_(in_pages(config.max_resident_bytes, config)),
       most_parked_((needs_spare_slot(config) ? in_pages(config.max_host_bytes, config) : SIZE_MAX) - 1) {}
@@ -52,7 +45,7 @@ void Lru::unpin(Span span) {
 Status Lru::bring(Lock& lock, Span span, const Touch& touch) {
   const Ticket& ticket = *touch.ticket;
   for (size_t page = span.first; page < span.end; ++page) {
-    if (residency_[page].tier == Tier::device && !ticket.is_prefetch) ++mover_.counters.hits;
+    if (residency_[page].tier == Tier::device && !ticket.is_prefetch) ++engine_.mover.counters.hits;
   }
   VRAMGUARD_TRY(queue_absent(lock, span, touch));
   // Another's copy of one of these pages may yet fail, and leave it to us.
@@ -101,7 +94,7 @@ Batch Lru::begin_arrivals(Span span) {
     if (extent.tier == Tier::device || !extent.is_settled()) break;
     // While a swap's victim has the spare slot, its room is for a page that gives a slot back.
     if (extent.tier != Tier::host && residency_.parked() > most_parked_) break;
-    const auto slot = extent.tier == Tier::store ? arena_.take() : HostSlot{};
+    const auto slot = extent.tier == Tier::store ? engine_.arena.take() : HostSlot{};
     if (!slot) break;
     arrivals.push_back(residency_.begin_arrival(page, *slot));
   }
@@ -110,10 +103,10 @@ Batch Lru::begin_arrivals(Span span) {
 
 // A full device has room again once the evictions that are queued have ended, so that is no failure yet.
 Status Lru::bring_in_or_wait(Lock& lock, Batch arrivals, const TicketRef& ticket) {
-  const auto has_evicted = [&, before = mover_.counters.evictions] {
-    return mover_.counters.evictions > before;
+  const auto has_evicted = [&, before = engine_.mover.counters.evictions] {
+    return engine_.mover.counters.evictions > before;
   };
-  Status status = mover_.bring_in(lock, std::move(arrivals), ticket);
+  Status status = engine_.mover.bring_in(lock, std::move(arrivals), ticket);
   if (status.code != CUDA_ERROR_OUT_OF_MEMORY) return status;
   residency_.wait(lock, [&] { return residency_.leaving() == 0 || has_evicted(); });
   return has_evicted() ? Status{} : status;
@@ -137,7 +130,7 @@ Status Lru::make_device_room(Lock& lock, Span span, const Touch& touch) {
   std::ranges::sort(victims);
   const bool is_swap = !touch.ticket->is_prefetch && residency_[span.first].tier == Tier::host;
   VRAMGUARD_TRY(send_out(lock, victims, is_swap, touch.ticket));
-  mover_.counters.automatic_evictions += victims.size();
+  engine_.mover.counters.automatic_evictions += victims.size();
   return {};
 }
 
@@ -146,12 +139,12 @@ Status Lru::send_out(Lock& lock, std::vector<size_t>& pages, bool is_swap, const
       std::min(pages.size(), less_or_zero(most_parked_ + (is_swap ? 1 : 0), residency_.parked()));
   Batch departures;
   while (departures.size() < wanted) {
-    const auto slot = arena_.take();
+    const auto slot = engine_.arena.take();
     if (!slot) break;
     departures.push_back(residency_.begin_departure(pages[departures.size()], *slot));
   }
   pages.resize(departures.size());
-  if (!departures.empty()) return mover_.send_out(lock, std::move(departures), ticket);
+  if (!departures.empty()) return engine_.mover.send_out(lock, std::move(departures), ticket);
   if (wanted > 0) return make_host_room(lock, wanted);
   if (residency_.wait_for_progress(lock)) return {};
   return {CUDA_ERROR_OUT_OF_MEMORY,
@@ -159,11 +152,11 @@ Status Lru::send_out(Lock& lock, std::vector<size_t>& pages, bool is_swap, const
 }
 
 Status Lru::make_host_room(Lock& lock, size_t slots) {
-  const uint64_t released = arena_.blocks_released();
-  Status full = residency_.unlocked(lock, [&] { return arena_.grow(slots, HostUse::pager); });
+  const uint64_t released = engine_.arena.blocks_released();
+  Status full = residency_.unlocked(lock, [&] { return engine_.arena.grow(slots, HostUse::pager); });
   if (full.code != CUDA_ERROR_OUT_OF_MEMORY) return full;
   // Slots may have come free meanwhile, and another thread may have trimmed those away again.
-  if (arena_.free_slots() > 0 || arena_.blocks_released() != released) return {};
+  if (engine_.arena.free_slots() > 0 || engine_.arena.blocks_released() != released) return {};
   if (auto stored =
           store_ != nullptr ? store_->take_coldest(lock, std::min(slots, batch_pages)) : std::nullopt)
     return *stored;

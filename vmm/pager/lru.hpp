@@ -10,8 +10,6 @@ namespace vramguard::vmm {
 /// whose lock guards this too.
 class Lru {
  public:
-  using Lock = Residency::Lock;
-
   /// One call's wish for pages.
   struct Touch {
     TicketRef ticket;
@@ -51,9 +49,8 @@ class Lru {
   Status bring_in_or_wait(Lock& lock, Batch arrivals, const TicketRef& ticket);
   Status make_device_room(Lock& lock, Span span, const Touch& touch);
 
-  Residency& residency_;
-  HostArena& arena_;
-  Mover& mover_;
+  Engine& engine_;
+  Residency& residency_ = engine_.residency;
   StoreTier* const store_;
   const size_t budget_;       // In pages.
   const size_t most_parked_;  // Pages on the host, where one slot must stay free for others to pass through.

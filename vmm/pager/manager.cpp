@@ -48,7 +48,7 @@ struct GpuVirtualMemoryManager::State {
       return report(method, {CUDA_ERROR_NOT_INITIALIZED, "called before init or after destroy"});
     ++users;
     lock.unlock();
-    const Status status = body(*pager);
+    const Status status = std::invoke(body, *pager);
     lock.lock();
     if (--users == 0) changed.notify_all();
     return report(method, status);
@@ -68,15 +68,18 @@ struct GpuVirtualMemoryManager::State {
     return report(method, status);
   }
 
-  CUresult on_page(const char* method, size_t page, FunctionRef<Status(Pager&, Span)> body) {
+  /// `body` is a method of the pager, or a function like one. It gets the span, and then `rest`.
+  template <class Body, class... Rest>
+  CUresult on_page(const char* method, size_t page, Body body, Rest... rest) {
     return use(method, [&](Pager& own) {
       VRAMGUARD_TRY(check_page(own, page));
-      return body(own, {page, page + 1});
+      return std::invoke(body, own, Span{page, page + 1}, rest...);
     });
   }
 
   /// On every page that has one of the bytes.
-  CUresult on_bytes(const char* method, size_t offset, size_t bytes, FunctionRef<Status(Pager&, Span)> body) {
+  template <class Body, class... Rest>
+  CUresult on_bytes(const char* method, size_t offset, size_t bytes, Body body, Rest... rest) {
     return use(method, [&](Pager& own) {
       const size_t page_size = own.range().page_size;
       const size_t size = own.range().pages * page_size;
@@ -85,7 +88,8 @@ struct GpuVirtualMemoryManager::State {
             CUDA_ERROR_INVALID_VALUE,
             formatted("{} bytes at offset {} are out of bounds: there are {}", bytes, offset, size)};
       }
-      return bytes == 0 ? Status{} : body(own, {offset / page_size, (offset + bytes - 1) / page_size + 1});
+      const Span span{offset / page_size, (offset + bytes - 1) / page_size + 1};
+      return bytes == 0 ? Status{} : std::invoke(body, own, span, rest...);
     });
   }
 
@@ -93,7 +97,7 @@ struct GpuVirtualMemoryManager::State {
   auto read(const char* method, Read value_of, size_t page = 0) {
     std::invoke_result_t<Read, Pager&> value{};
     on_page(method, page, [&](Pager& own, Span /*span*/) {
-      value = value_of(own);
+      value = std::invoke(value_of, own);
       return Status{};
     });
     return value;
@@ -112,8 +116,8 @@ Manager::GpuVirtualMemoryManager() : state_(std::make_unique<State>()) {}
 
 Manager::~GpuVirtualMemoryManager() {
   if (state_->pager == nullptr || !state_->pager->has_store()) return;
-  if (const Status status = state_->pager->flush();
-      status.failed()) {  // There is nobody left to return it to.
+  // There is nobody left to return it to.
+  if (const Status status = state_->pager->flush(); status.failed()) {
     const Settings settings = load_settings(environ).settings;
     Log(settings.log_level, settings.log_file)
         .write(LogLevel::error, "the pager's last flush failed: " + status.message);
@@ -145,42 +149,35 @@ CUresult Manager::destroy(bool flush_first) {
 }
 
 CUresult Manager::touchPage(size_t page) {
-  return state_->on_page("touchPage", page,
-                         [](Pager& pager, Span span) { return pager.touch(span, Manner::wait); });
+  return state_->on_page("touchPage", page, &Pager::touch, Manner::wait);
 }
 
 CUresult Manager::touchPageAsync(size_t page) {
-  return state_->on_page("touchPageAsync", page,
-                         [](Pager& pager, Span span) { return pager.touch(span, Manner::queue); });
+  return state_->on_page("touchPageAsync", page, &Pager::touch, Manner::queue);
 }
 
 CUresult Manager::touchRange(size_t offset, size_t bytes) {
-  return state_->on_bytes("touchRange", offset, bytes,
-                          [](Pager& pager, Span span) { return pager.touch(span, Manner::wait); });
+  return state_->on_bytes("touchRange", offset, bytes, &Pager::touch, Manner::wait);
 }
 
 CUresult Manager::evictPage(size_t page) {
-  return state_->on_page("evictPage", page,
-                         [](Pager& pager, Span span) { return pager.evict(span, Manner::wait); });
+  return state_->on_page("evictPage", page, &Pager::evict, Manner::wait);
 }
 
 CUresult Manager::evictPageAsync(size_t page) {
-  return state_->on_page("evictPageAsync", page,
-                         [](Pager& pager, Span span) { return pager.evict(span, Manner::queue); });
+  return state_->on_page("evictPageAsync", page, &Pager::evict, Manner::queue);
 }
 
 CUresult Manager::evictRange(size_t offset, size_t bytes) {
-  return state_->on_bytes("evictRange", offset, bytes,
-                          [](Pager& pager, Span span) { return pager.evict(span, Manner::wait); });
+  return state_->on_bytes("evictRange", offset, bytes, &Pager::evict, Manner::wait);
 }
 
 CUresult Manager::pinRange(size_t offset, size_t bytes) {
-  return state_->on_bytes("pinRange", offset, bytes, [](Pager& pager, Span span) { return pager.pin(span); });
+  return state_->on_bytes("pinRange", offset, bytes, &Pager::pin);
 }
 
 CUresult Manager::unpinRange(size_t offset, size_t bytes) {
-  return state_->on_bytes("unpinRange", offset, bytes,
-                          [](Pager& pager, Span span) { return pager.unpin(span); });
+  return state_->on_bytes("unpinRange", offset, bytes, &Pager::unpin);
 }
 
 CUresult Manager::discardRange(size_t offset, size_t bytes) {
@@ -192,28 +189,17 @@ CUresult Manager::discardRange(size_t offset, size_t bytes) {
   });
 }
 
-CUresult Manager::flush() {
-  return state_->use("flush", [](Pager& pager) { return pager.flush(); });
-}
+CUresult Manager::flush() { return state_->use("flush", &Pager::flush); }
 
 CUresult Manager::reserveHost(size_t bytes) {
   return state_->use("reserveHost", [&](Pager& pager) { return pager.reserve_host(bytes); });
 }
 
-CUresult Manager::trimHost() {
-  return state_->use("trimHost", [](Pager& pager) {
-    pager.trim_host();
-    return Status{};
-  });
-}
+CUresult Manager::trimHost() { return state_->use("trimHost", &Pager::trim_host); }
 
-CUresult Manager::syncTransfer() {
-  return state_->use("syncTransfer", [](Pager& pager) { return pager.sync_transfer(); });
-}
+CUresult Manager::syncTransfer() { return state_->use("syncTransfer", &Pager::sync_transfer); }
 
-CUresult Manager::syncCompute() {
-  return state_->use("syncCompute", [](Pager& pager) { return pager.sync_compute(); });
-}
+CUresult Manager::syncCompute() { return state_->use("syncCompute", &Pager::sync_compute); }
 
 CUdeviceptr Manager::getBasePtr() const {
   return state_->read("getBasePtr", [](Pager& pager) { return pager.range().base; });
@@ -249,9 +235,7 @@ bool Manager::isEvictedToHost(size_t page) const {
   return tier == Tier::host || tier == Tier::store;
 }
 
-GpuVmmCounters Manager::getCounters() const {
-  return state_->read("getCounters", [](Pager& pager) { return pager.counters(); });
-}
+GpuVmmCounters Manager::getCounters() const { return state_->read("getCounters", &Pager::counters); }
 
 CUstream Manager::getTransferStream() const {
   return state_->read("getTransferStream", [](Pager& pager) { return pager.range().transfer; });

@@ -1,7 +1,5 @@
 #include "vmm/pager/pager.hpp"
 
-#include <unistd.h>
-
 #include "common/format.hpp"
 #include "vmm/pager/config.hpp"
 
@@ -10,10 +8,6 @@ namespace vramguard::vmm {
 Pager::Pager(const Driver& driver, GpuVmmConfig config)
     : driver_(driver),
       config_(std::move(config)),
-      settings_(load_settings(environ).settings),
-      range_(driver),
-      budget_(settings_),
-      frames_(driver, config_.device),
       engine_(
           driver, frames_, budget_,
           {config_.device, config_.page_size, in_pages(config_.max_host_bytes, config_), config_.map_evicted},
@@ -202,9 +196,10 @@ Status Pager::reserve_host(size_t bytes) {
   });
 }
 
-void Pager::trim_host() {
+Status Pager::trim_host() {
   const Range::Scope scope(range_);
   engine_.arena.trim();
+  return {};
 }
 
 Status Pager::sync_transfer() {

@@ -23,7 +23,7 @@ class Pager {
   Status discard(Span span);
   Status flush();
   Status reserve_host(size_t bytes);
-  void trim_host();
+  Status trim_host();
   Status sync_transfer();
   Status sync_compute();
 
@@ -35,8 +35,6 @@ class Pager {
   bool has_store() const { return config_.store != nullptr; }
 
  private:
-  using Lock = Residency::Lock;
-
   Status run_call(Manner manner, FunctionRef<Status(Lock&, const TicketRef&)> body);
   void drop_pins(Span span);
   Status check_unpinned(Span span) const;
@@ -44,10 +42,10 @@ class Pager {
 
   const Driver& driver_;
   const GpuVmmConfig config_;
-  const Settings settings_;
-  Range range_;
-  HostBudget budget_;
-  Frames frames_;
+  const Settings settings_ = load_settings(environ).settings;
+  Range range_{driver_};
+  HostBudget budget_{settings_};
+  Frames frames_{driver_, config_.device};
   Engine engine_;
   Residency& residency_ = engine_.residency;
   const std::unique_ptr<StoreTier> store_;

@@ -1,15 +1,9 @@
 #include "vmm/pager/prefetcher.hpp"
 
-#include <algorithm>
-
 namespace vramguard::vmm {
 
 Prefetcher::Prefetcher(Engine& engine, Lru& lru, const Range& range, const GpuVmmConfig& config)
-    : residency_(engine.residency),
-      mover_(engine.mover),
-      lru_(lru),
-      range_(range),
-      window_(config.prefetch_window) {
+    : engine_(engine), lru_(lru), range_(range), window_(config.prefetch_window) {
   // With `map_evicted` no mapping may change once the program's call has returned.
   if (window_ > 0 && !config.map_evicted) thread_ = std::thread([this] { run_thread(); });
 }
@@ -43,7 +37,7 @@ void Prefetcher::prefetch(Lock& lock, size_t first, uint64_t evicts_up_to) {
       return;
     }
     page += arrivals.size();
-    if (mover_.bring_in(lock, std::move(arrivals), new_ticket()).failed()) return;
+    if (engine_.mover.bring_in(lock, std::move(arrivals), new_ticket()).failed()) return;
   }
 }
 

@@ -9,14 +9,10 @@ namespace vramguard::vmm {
 /// left to a thread that this owns. The engine's lock guards it.
 class Prefetcher {
  public:
-  using Lock = Residency::Lock;
-
   Prefetcher(Engine& engine, Lru& lru, const Range& range, const GpuVmmConfig& config);
 
   /// Waits for the prefetch that is under way. The caller does not have the lock.
   ~Prefetcher();
-  Prefetcher(const Prefetcher&) = delete;
-  Prefetcher& operator=(const Prefetcher&) = delete;
 
   /// The thread runs late, so it must not take a page that this touch, or a later one, has promised to the
   /// program: `evicts_up_to` is the clock before the touch.
@@ -35,8 +31,8 @@ class Prefetcher {
   TicketRef new_ticket() const { return std::make_shared<Ticket>(range_.streams(), true); }
   void run_thread();
 
-  Residency& residency_;
-  Mover& mover_;
+  Engine& engine_;
+  Residency& residency_ = engine_.residency;
   Lru& lru_;
   const Range& range_;
   const size_t window_;

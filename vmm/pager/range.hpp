@@ -12,7 +12,7 @@ struct Span {
 };
 
 /// What a pager holds of the driver from its start to its end: a context, addresses, and two streams.
-class Range {
+class Range : Immovable {
  public:
   /// For the pager's own driver calls, which must not break a capture that the program has open.
   struct Scope {
@@ -24,8 +24,6 @@ class Range {
 
   explicit Range(const Driver& driver) : driver_(driver) {}
   ~Range();
-  Range(const Range&) = delete;
-  Range& operator=(const Range&) = delete;
 
   /// The configuration has its defaults filled in.
   Status open(const GpuVmmConfig& config);

@@ -5,7 +5,10 @@
 #include <deque>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
+
+#include "common/hash.hpp"
 
 namespace vramguard::vmm {
 
@@ -24,7 +27,14 @@ class History {
   static constexpr size_t kLongestPeriod = 32768;
 
   /// Work is the same as earlier work if it has the same `kind` and reaches the same extents.
-  void add(uint64_t kind, std::span<const Reach> reaches);
+  void add(uint64_t kind, std::span<const Reach> reaches) {
+    uint64_t key = mix(0, kind);
+    for (const Reach& reach : reaches) key = mix(key, uint64_t{reach.first} << 32 | reach.count);
+    if (entries_.size() > kLongestPeriod) entries_.pop_front();
+    entries_.push_back({key, {reaches.begin(), reaches.end()}});
+    ++now_;
+    follow_period();
+  }
 
   /// Zero while none is known.
   size_t period() const { return period_; }
@@ -37,6 +47,9 @@ class History {
   uint64_t now() const { return now_; }
 
  private:
+  /// Work that was never seen before may be a step's one odd part, and the period still hold after it.
+  static constexpr size_t kMostMisses = 64;
+
   struct Entry {
     uint64_t key;
     std::vector<Reach> reaches;
@@ -45,7 +58,27 @@ class History {
   /// One piece of work recurs within a period too, so a place is recognised by what led up to it.
   static constexpr std::array<size_t, 2> kLeadIns{2, 16};
 
-  void follow_period();
+  void follow_period() {
+    const bool as_expected =
+        period_ > 0 && entries_[entries_.size() - 1 - period_].key == entries_.back().key;
+    hits_ = as_expected ? hits_ + 1 : 0;
+    misses_ = as_expected ? 0 : misses_ + 1;
+    if (misses_ > kMostMisses) period_ = 0;
+
+    if (last_seen_.size() > 4 * kLongestPeriod)
+      std::erase_if(last_seen_, [&](const auto& seen) { return now_ - seen.second > kLongestPeriod; });
+    uint64_t hash = 0;
+    size_t hashed = 0;
+    for (const size_t length : kLeadIns) {
+      if (length > entries_.size()) return;
+      while (hashed < length) hash = mix(hash, entries_[entries_.size() - ++hashed].key);
+      const uint64_t before = std::exchange(last_seen_[hash], now_);
+      if (before == 0 || now_ - before >= entries_.size() || hits_ >= length) continue;
+      period_ = now_ - before;
+      hits_ = length;
+      misses_ = 0;
+    }
+  }
 
   std::deque<Entry> entries_;
   std::unordered_map<uint64_t, uint64_t> last_seen_;  // By the hash of a lead-in.

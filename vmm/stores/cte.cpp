@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include <array>
-#include <condition_variable>
 #include <cstring>
 #include <mutex>
 
@@ -101,7 +100,7 @@ class Cte final : public Medium {
 
   bool receive_all(void* data, size_t bytes) const {
     for (size_t done = 0; done < bytes;) {
-      // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): `ask` has let go of its lock
+      // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): other requests must wait for this one
       const ssize_t count = recv(socket_->get(), static_cast<char*>(data) + done, bytes - done, 0);
       if (count < 0 && errno == EINTR) continue;
       if (count <= 0) return false;
@@ -110,7 +109,9 @@ class Cte final : public Medium {
     return true;
   }
 
-  Status exchange(Verb verb, uint64_t slot, std::string_view bytes, std::string& answer) const {
+  /// The plug-in answers one request at a time.
+  Status ask(Verb verb, uint64_t slot, std::string_view bytes, std::string& answer) {
+    const std::scoped_lock turn(asking_);
     const std::array<uint64_t, 3> request{static_cast<uint64_t>(verb), slot, bytes.size()};
     std::array<uint64_t, 2> reply{};
     bool is_alive = send_all({reinterpret_cast<const char*>(request.data()), sizeof request}) &&
@@ -122,28 +123,12 @@ class Cte final : public Medium {
             name() + ": " + (is_alive ? answer : "its plug-in has ended")};
   }
 
-  /// The plug-in answers one request at a time.
-  Status ask(Verb verb, uint64_t slot, std::string_view bytes, std::string& answer) {
-    {
-      std::unique_lock lock(mutex_);
-      answered_.wait(lock, [&] { return !is_asking_; });
-      is_asking_ = true;
-    }
-    Status status = exchange(verb, slot, bytes, answer);
-    const std::scoped_lock lock(mutex_);
-    is_asking_ = false;
-    answered_.notify_one();
-    return status;
-  }
-
   const std::string python_;
   const std::string tag_;
   size_t slot_bytes_ = 0;
   std::unique_ptr<Descriptor> socket_;
   pid_t plugin_ = 0;
-  std::mutex mutex_;
-  std::condition_variable answered_;
-  bool is_asking_ = false;
+  std::mutex asking_;
 };
 
 }  // namespace

@@ -27,8 +27,6 @@ Status SlotStore::open(size_t page_size, std::vector<size_t>& pages) {
   return {};
 }
 
-uint64_t SlotStore::take_slot() { return free_.empty() ? slots_++ : free_.extract(free_.begin()).value(); }
-
 void SlotStore::retire(size_t page) {
   const auto entry = index_.extract(page);
   if (entry.empty()) return;
@@ -99,13 +97,12 @@ Status SlotStore::write_again(const Index& index, const std::set<size_t>& suspec
 }
 
 Status SlotStore::flush() {
+  const std::scoped_lock one_at_a_time(flushing_);
   std::unique_lock lock(mutex_);
-  flushed_.wait(lock, [&] { return !is_flushing_; });
-  is_flushing_ = true;
   const Index index = index_;
   const size_t retired = retired_.size();
-  const std::set<uint64_t> fresh =
-      std::exchange(unflushed_, {});  // Even a commit that fails may have taken effect.
+  // Even a commit that fails may have taken effect.
+  const std::set<uint64_t> fresh = std::exchange(unflushed_, {});
   const std::set<size_t> suspects = suspect_;
   lock.unlock();
   Status status = write_again(index, suspects);
@@ -121,8 +118,6 @@ Status SlotStore::flush() {
     free_.insert(retired_.begin(), end);
     retired_.erase(retired_.begin(), end);
   }
-  is_flushing_ = false;
-  flushed_.notify_all();
   return status;
 }
 

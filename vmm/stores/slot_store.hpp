@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 #include <set>
 
@@ -23,7 +22,8 @@ class SlotStore final : public PageStore {
   Status flush() override;
 
  private:
-  uint64_t take_slot();
+  uint64_t take_slot() { return free_.empty() ? slots_++ : free_.extract(free_.begin()).value(); }
+
   void retire(size_t page);
   Status read_checked(size_t page, const StoredPage& stored, void* data);
   Status write_again(const Index& index, const std::set<size_t>& suspects);
@@ -31,15 +31,14 @@ class SlotStore final : public PageStore {
   const std::unique_ptr<Medium> medium_;
   size_t page_size_ = 0;
 
-  std::mutex mutex_;
-  std::condition_variable flushed_;
+  std::mutex flushing_;
+  std::mutex mutex_;  // Guards the rest.
   Index index_;
   std::set<uint64_t> unflushed_;  // Slots that no flush has seen.
   std::set<size_t> suspect_;      // Pages that were part of a flush that failed.
   std::vector<uint64_t> retired_;
   std::set<uint64_t> free_;
   uint64_t slots_ = 0;
-  bool is_flushing_ = false;
 };
 
 }  // namespace vramguard::vmm

@@ -1,15 +1,45 @@
-// The handlers of device work other than a plain launch. The guard screens it, and spill keeps it clear of
-// moves.
+// The handlers of device work. The guard screens it, and spill keeps it clear of moves.
 #pragma once
 
 #include <tuple>
 
 #include "shim/hooks/handlers.hpp"
+#include "shim/warp/new_arrays.hpp"
+#include "shim/warp/screen.hpp"
 
 namespace vramguard::hooks {
 
-/// Spill must be on.
-inline CUresult submit_through_spill(Forward forward) { return core().spill->scheduler.submit(forward); }
+struct Launch {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& call, Real real, Args... args) {
+    warp::new_arrays.clear();
+    if (const auto answer =
+            warp::screen([&] { return warp::Work{.kernel = kernel_call(args...), .caller = call.caller}; }))
+      return *answer;
+    if (!config().settings.spill) return Retry::handle(call, real, args...);
+    return launch_through_spill(call, kernel_call(args...), [&] { return real(args...); });
+  }
+
+  static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel, Forward forward) {
+    kernel.stream = call.name_of(kernel.stream);
+    return Retry::handle(call,
+                         [&] { return core().spill->scheduler.submit({kernel.stream, kernel}, forward); });
+  }
+
+  static spill::KernelCall kernel_call(CUfunction function, uint64_t x, uint64_t y, uint64_t z,
+                                       unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
+                                       unsigned /*shared_bytes*/, CUstream stream, void** parameters,
+                                       void** extra = nullptr) {
+    return {function, x * y * z, stream, parameters, extra};
+  }
+
+  static spill::KernelCall kernel_call(const CUlaunchConfig* shape, CUfunction function, void** parameters,
+                                       void** extra) {
+    if (shape == nullptr) return {};
+    return {function, uint64_t{shape->gridDimX} * shape->gridDimY * shape->gridDimZ, shape->hStream,
+            parameters, extra};
+  }
+};
 
 /// Work whose addresses are not read.
 struct Submit {
@@ -50,6 +80,14 @@ struct Transfer {
   static Wanted if_of_type(Argument argument) {
     if constexpr (std::is_same_v<Argument, Wanted>) return argument;
     return {};
+  }
+};
+
+struct UnloadCode : ForSpill {
+  template <class Real, class Code>
+  static CUresult handle(const HookCall& /*call*/, Real real, Code code) {
+    core().spill->access.arguments.forget();
+    return real(code);
   }
 };
 

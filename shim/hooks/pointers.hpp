@@ -1,0 +1,184 @@
+// Makes a movable allocation answer as one of the driver's own would, wherever its pages are.
+#pragma once
+
+#include <bit>
+#include <cstring>
+
+#include "shim/hooks/handlers.hpp"
+
+namespace vramguard::hooks {
+
+inline constexpr unsigned long long kFirstBufferId = 1ULL << 62;  // Clear of the driver's.
+
+template <class Value>
+CUresult give(void* place, Value value) {
+  std::memcpy(place, &value, sizeof value);
+  return CUDA_SUCCESS;
+}
+
+/// `is_one_of_many`: the call that asks for several answers zero for what does not apply, and does not fail.
+inline CUresult describe(const spill::Block& block, CUdeviceptr address, CUpointer_attribute which,
+                         void* value, bool is_one_of_many) {
+  if (value == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  switch (which) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return give(value, reinterpret_cast<uintptr_t>(block.context));
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      return give<unsigned>(value, CU_MEMORYTYPE_DEVICE);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return give(value, address);
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+      return is_one_of_many ? give<uintptr_t>(value, 0) : CUDA_ERROR_INVALID_VALUE;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+      return give(value, kFirstBufferId + block.id);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return give(value, block.device);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+      return give(value, block.address);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return give(value, block.bytes);
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+      return give(value, block.taken);
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+      return give(value, reinterpret_cast<uintptr_t>(block.pool));
+    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+      return give<unsigned>(value, CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
+    default:
+      return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
+
+/// Corrects an answer of the driver's, which describes the pages behind the address. Those may be in host
+/// memory.
+inline void correct(CUdeviceptr address, CUpointer_attribute which, void* value,
+                    const std::optional<spill::Block>& block) {
+  if (block && which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) give(value, block->syncs_memops);
+  if (block || which != CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+      *static_cast<unsigned*>(value) != CU_MEMORYTYPE_HOST)
+    return;
+  const auto allocation = core().accounts.table.find(address);
+  if (allocation && allocation->kind == Kind::vmm && allocation->place == Place::loan)
+    give<unsigned>(value, CU_MEMORYTYPE_DEVICE);
+}
+
+inline CUresult cannot_pin() {
+  config().log.write(
+      LogLevel::error,
+      "spill cannot bring an allocation to the device for good, which registering, binding or exporting it "
+      "needs; free some device memory, or run without VRAMGUARD_SPILL");
+  return kOutOfMemory;
+}
+
+/// A call that looks addresses up, and queues no work. It only has to keep clear of moves.
+struct LookUp : ForSpill {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
+    return submit_through_spill([&] { return real(args...); });
+  }
+};
+
+struct DescribePointer : ForSpill {
+  static CUresult handle(const HookCall& /*call*/, PFN_cuPointerGetAttribute_v4000 real, void* value,
+                         CUpointer_attribute which, CUdeviceptr address) {
+    const auto block = core().spill->allocator.block_at(address);
+    if (!block && core().spill->allocator.owns(address)) return CUDA_ERROR_INVALID_VALUE;
+    CUresult status = block ? describe(*block, address, which, value, false) : CUDA_ERROR_NOT_SUPPORTED;
+    if (status != CUDA_ERROR_NOT_SUPPORTED) return status;
+    // The driver knows the other attributes, and how wide each is. The range must stay mapped while it looks.
+    status = submit_through_spill([&] { return real(value, which, address); });
+    if (status == CUDA_SUCCESS) correct(address, which, value, block);
+    return status;
+  }
+
+  static CUresult handle(const HookCall& /*call*/, PFN_cuPointerGetAttributes_v7000 real, unsigned count,
+                         CUpointer_attribute* which, void** values, CUdeviceptr address) {
+    const auto block = core().spill->allocator.block_at(address);
+    // A gap between our allocations gets the answers for an address that the driver has never heard of.
+    const CUdeviceptr asked = !block && core().spill->allocator.owns(address) ? 1 : address;
+    const CUresult status = submit_through_spill([&] { return real(count, which, values, asked); });
+    for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
+      if (block) describe(*block, address, which[i], values[i], true);
+      correct(address, which[i], values[i], block);
+    }
+    return status;
+  }
+
+  static CUresult handle(const HookCall& /*call*/, PFN_cuMemGetAddressRange_v3020 real, CUdeviceptr* base,
+                         size_t* bytes, CUdeviceptr address) {
+    if (!core().spill->allocator.owns(address)) return real(base, bytes, address);
+    const auto block = core().spill->allocator.block_at(address);
+    if (!block) return CUDA_ERROR_NOT_FOUND;
+    if (base != nullptr) *base = block->address;
+    if (bytes != nullptr) *bytes = block->bytes;
+    return CUDA_SUCCESS;
+  }
+};
+
+/// Gives the pages behind an address a second one, for multicast or a fabric. That would not follow a move.
+struct BindAddress : ForSpill {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
+    // Before the size and the flags.
+    const auto address = std::get<sizeof...(args) - 3>(std::tuple(args...));
+    return bind(std::bit_cast<CUdeviceptr>(address), [&] { return real(args...); });
+  }
+  static CUresult bind(CUdeviceptr address, Forward forward) {
+    if (core().spill->allocator.block_at(address) && !core().spill->scheduler.pin(address, std::nullopt))
+      return cannot_pin();
+    return forward();
+  }
+};
+
+struct ExportPointer : ForSpill {
+  // The driver refuses this for virtual memory, but those who set it go on to register the pages.
+  static CUresult handle(const HookCall& /*call*/, PFN_cuPointerSetAttribute_v6000 real, const void* value,
+                         CUpointer_attribute which, CUdeviceptr address) {
+    if (which != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || value == nullptr ||
+        !core().spill->allocator.block_at(address))
+      return real(value, which, address);
+    return core().spill->scheduler.pin(address, *static_cast<const char*>(value) != 0) ? CUDA_SUCCESS
+                                                                                       : cannot_pin();
+  }
+
+  static CUresult handle(const HookCall& /*call*/, PFN_cuMemGetHandleForAddressRange_v11070 real,
+                         void* handle, CUdeviceptr address, size_t bytes, CUmemRangeHandleType type,
+                         unsigned long long flags) {
+    return BindAddress::bind(address, [&] { return real(handle, address, bytes, type, flags); });
+  }
+
+  static CUresult handle(const HookCall& /*call*/, PFN_cuIpcGetMemHandle_v4010 real, CUipcMemHandle* handle,
+                         CUdeviceptr address) {
+    if (!core().spill->allocator.owns(address)) return real(handle, address);
+    static constinit std::atomic<bool> has_said{false};
+    config().log.write(has_said.exchange(true) ? LogLevel::info : LogLevel::error,
+                       "legacy IPC cannot share memory that spill may move; share it through the host or an "
+                       "exportable pool, or run this process without VRAMGUARD_SPILL");
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+};
+
+struct MirrorAccess : ForSpill {
+  static CUresult handle(const HookCall& /*call*/, PFN_cuCtxEnablePeerAccess_v4000 real, CUcontext owner,
+                         unsigned flags) {
+    if (const CUresult status = real(owner, flags); status != CUDA_SUCCESS) return status;
+    const CUdevice peer = core().locator.device_of(nullptr);
+    const InContext current(core().driver, owner);
+    return core().spill->devices.give_access(core().locator.device_of(nullptr), peer);
+  }
+
+  static CUresult handle(const HookCall& /*call*/, PFN_cuMemPoolSetAccess_v11020 real, CUmemoryPool pool,
+                         const CUmemAccessDesc* access, size_t count) {
+    CUresult status = real(pool, access, count);
+    const auto owner = core().accounts.pools.supply_of(pool).device;
+    for (size_t i = 0; i < count && owner && status == CUDA_SUCCESS; ++i) {
+      if (access[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+          access[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE)
+        status = core().spill->devices.give_access(*owner, access[i].location.id);
+    }
+    return status;
+  }
+};
+
+}  // namespace vramguard::hooks

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "shim/spill/access.hpp"
+#include "shim/spill/pool_books.hpp"
+#include "shim/spill/totals.hpp"
+
+namespace vramguard::spill {
+
+/// What the allocator, the deallocator and the scheduler work with. It owns none of it: `Spill` does.
+struct Parts : Services {
+  Stalls& stalls;
+  Devices& devices;
+  Totals& totals;
+  Access& access;
+  PoolBooks& pools;
+};
+
+/// For driver calls on a device's behalf: makes one of its contexts current, in a relaxed capture mode, and
+/// publishes the totals at the end.
+class DeviceScope {
+ public:
+  DeviceScope(const Parts& parts, CUdevice device, CUstream stream = nullptr)
+      : parts_(parts), device_(device), current_(parts.driver, parts.locator.context_on(device, stream)) {}
+  ~DeviceScope() {
+    ignore_exceptions([&] { parts_.totals.publish(device_); });  // With no memory left, nothing can be said.
+  }
+
+ private:
+  const Parts& parts_;
+  CUdevice device_;
+  RelaxedCapture relaxed_{parts_.driver};
+  InContext current_;
+};
+
+}  // namespace vramguard::spill
