@@ -39,12 +39,20 @@ class [[nodiscard]] Result<void> {
   Result(Error error) : error_(std::move(error)) {}
 
   bool failed() const { return error_.has_value(); }
-  const Error& error() const {
-    return error_.value();
-  }  // NOLINT(bugprone-unchecked-optional-access): it throws
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it throws
+  const Error& error() const { return error_.value(); }
 
  private:
   std::optional<Error> error_;
 };
+
+/// For work that may be left undone if the host runs out of memory.
+template <class Work>
+void ignore_exceptions(Work work) {
+  try {
+    work();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
 
 }  // namespace vramguard

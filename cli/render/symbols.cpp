@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <vector>
 
 #include "cli/own_files.hpp"
 #include "common/text.hpp"
@@ -32,7 +31,9 @@ std::string collapsed(std::string_view name, char open, char close, size_t longe
                                              before.ends_with("operator>") || before.ends_with('-'));
     if (is_operator) continue;
     if (name[i] == open && depth++ == 0) start = result.size();
-    if (name[i] == close && depth > 0 && --depth == 0 && result.size() - 1 - start > longest)
+    if (name[i] != close || depth == 0) continue;
+    --depth;
+    if (depth == 0 && result.size() - 1 - start > longest)
       result.replace(start, result.size() - 1 - start, "...");
   }
   return result;
@@ -138,9 +139,5 @@ const Symbols::Names& Symbols::names_of(const Frame& frame) {
   };
   return known_.emplace(key, Names{with_place(found.first), with_place(briefly(found.first))}).first->second;
 }
-
-const std::string& Symbols::describe(const Frame& frame) { return names_of(frame).whole; }
-
-const std::string& Symbols::describe_briefly(const Frame& frame) { return names_of(frame).brief; }
 
 }  // namespace vramguard::cli

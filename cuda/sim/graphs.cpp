@@ -1,7 +1,5 @@
 // Graphs, and the reserve that their allocations share. Nodes run in the order in which they were captured.
-#include <algorithm>
 
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 
 using namespace vramguard;
@@ -87,7 +85,7 @@ CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType* type) { return g
 
 CUresult cuGraphMemAllocNodeGetParams(CUgraphNode hNode, CUDA_MEM_ALLOC_NODE_PARAMS* params_out) {
   return give(params_out, {.poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, hNode->device}},
+                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, {hNode->device}}},
                            .bytesize = hNode->bytes,
                            .dptr = hNode->address});
 }

@@ -1,8 +1,6 @@
 // The virtual memory calls. A handle is a file in memory, so its contents survive being unmapped.
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/sizes.hpp"
 #include "cuda/sim/machine.hpp"
 // After it, since the first include of cuda.h decides what is exported.
 #include "cuda/location.hpp"
@@ -103,7 +101,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
     return CUDA_ERROR_INVALID_VALUE;
   const auto named = device_named_by(prop->location);
   const bool on_host = !named;
-  const CUmemLocation location = named ? CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, *named} : prop->location;
+  const CUmemLocation location =
+      named ? CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, {*named}} : prop->location;
   return on_device(named.value_or(0), [&](Device& device) {
     if (!on_host && !device.take(size)) return CUDA_ERROR_OUT_OF_MEMORY;
     if (on_host) device.on_host += size;

@@ -2,13 +2,10 @@
 
 #include <numeric>
 
-#include "common/format.hpp"
-#include "cuda/scopes.hpp"
 #include "shim/warp/messages.hpp"
 #include "shim/warp/new_arrays.hpp"
 #include "shim/warp/objects.hpp"
 #include "shim/warp/rehearsal.hpp"
-#include "shim/warp/roles.hpp"
 
 namespace vramguard::warp {
 namespace {
@@ -37,12 +34,7 @@ constexpr const char* kKeepsSize =
 }  // namespace
 
 GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
-    : core_(core),
-      wrapper_(wrapper),
-      frame_(frame),
-      first_argument_(frame.integers[0]),
-      callers_context_(core.driver.current_context()),
-      reserved_(core, wrapper, *this) {
+    : core_(core), wrapper_(wrapper), frame_(frame) {
   name = wrapper.name.c_str();
   can_run_dry = true;
   lends_past_default_cap = !wrapper.warp.is_audited;  // Only a loan is safe whatever the native does.
@@ -305,7 +297,7 @@ const char* GuardedCall::add_mark(Quarantine::Mark mark, const char* damage) {
 const char* GuardedCall::mark_damage() {
   if (object_id_ == 0) return wrapper_.wants_spare ? mark_matrix() : nullptr;
   const bool met_damage = refusal_ && refusal_->cause == Failure::Cause::half_built_object;
-  const char* damage = entered_ && !(met_damage && work_queued == 0) ? mark_object() : nullptr;
+  const char* damage = entered_ && (!met_damage || work_queued != 0) ? mark_object() : nullptr;
   return lacks_earlier_buffer ? kKeepsSize : damage;
 }
 

@@ -7,9 +7,9 @@
 namespace vramguard::vmm {
 
 Frames::Frames(const Driver& driver, CUdevice device, bool keeps_frames)
-    : driver_(driver), keeps_frames_(keeps_frames) {
-  properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties_.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+    : driver_(driver),
+      keeps_frames_(keeps_frames),
+      properties_{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}} {
   add_peer(device);
 }
 
