@@ -27,10 +27,14 @@ struct CUfunc_st {
   std::vector<Parameter> parameters;
   size_t packed_bytes = 0;
   bool loaded = false;
+  bool found_no_room = false;
 
-  bool load(const CUctx_st& context) {
+  /// As on the real driver, it is tried once only.
+  CUresult load(const CUctx_st& context) {
+    if (found_no_room) return CUDA_ERROR_UNKNOWN;
     loaded = loaded || vramguard::sim::machine().device_of(context).take(kernel.code_bytes);
-    return loaded;
+    found_no_room = !loaded;
+    return loaded ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
   }
 };
 
@@ -66,7 +70,7 @@ CUresult launch(CUfunction function, CUstream handle, void** pointers, void** ex
     const char* packed = packed_parameters(extra, function->packed_bytes);
     if (!function->parameters.empty() && (pointers == nullptr) == (packed == nullptr))
       return CUDA_ERROR_INVALID_VALUE;
-    if (!function->load(*stream.context)) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (const CUresult loading = function->load(*stream.context)) return loading;
     std::vector<uint64_t> words;
     for (size_t i = 0; i < function->parameters.size(); ++i) {
       const auto [offset, bytes] = function->parameters[i];
@@ -131,7 +135,8 @@ CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule hmod, const char* name)
     const auto found =
         std::ranges::find(hmod->functions, name, [](const CUfunc_st& one) { return one.kernel.name; });
     if (found == hmod->functions.end()) return CUDA_ERROR_NOT_FOUND;
-    if (found->kernel.loads_at_lookup && !found->load(context)) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (found->kernel.loads_at_lookup && found->load(context) == CUDA_ERROR_OUT_OF_MEMORY)
+      return CUDA_ERROR_OUT_OF_MEMORY;
     return give(hfunc, &*found);
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shim/graphs/graph_admission.hpp"
+#include "shim/ladder/kernel_loader.hpp"
 
 namespace vramguard {
 
@@ -41,6 +42,7 @@ struct Core {
   DryRanges dry_ranges{services};
   const LadderParts ladder_parts{services, spill.get(), reclaimer, ceilings, failures, lender, dry_ranges};
   Ladder ladder{ladder_parts};
+  KernelLoader kernel_loader{ladder_parts, ladder};
   GraphAdmission graph_admission{ladder_parts, ladder};
 };
 

@@ -20,6 +20,7 @@ inline CUresult end_context(CUcontext context, Forward forward, FunctionRef<bool
   };
   if (!parts.failures.while_context_may_end(context, past_spill)) return status;
   parts.locator.context_ended();
+  parts.kernel_loader.context_ended(context);
   parts.accounts.table.remove_context(context);
   parts.accounts.graphs.context_ended(context);
   return status;

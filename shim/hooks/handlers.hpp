@@ -38,6 +38,28 @@ struct Retry {
 
 struct RetryForSpill : ForSpill, Retry {};
 
+/// For calls that ask about a kernel, and so have the driver load it.
+struct LoadKernel {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& call, Real real, Args... args) {
+    if (!KernelLoader::applies(config())) {
+      // A second try would seem to work, and leave the program with a kernel that cannot be launched.
+      const CUresult status = real(args...);
+      if (status == kOutOfMemory) core().failures.fail_call(call);
+      return status;
+    }
+    const void* kernel = nullptr;
+    const auto note = [&]<class Argument>(Argument argument) {
+      if constexpr (std::is_same_v<Argument, CUfunction> || std::is_same_v<Argument, CUkernel>)
+        kernel = argument;
+    };
+    (note(args), ...);
+    return core().kernel_loader.use(call, kernel, [&] { return real(args...); });
+  }
+};
+
+struct LoadKernelForSpill : ForSpill, LoadKernel {};
+
 struct GetProcAddress {
   template <class Real, class... Rest>
   static CUresult handle(const HookCall& /*call*/, Real real, const char* name, void** function, int version,

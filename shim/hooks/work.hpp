@@ -16,14 +16,16 @@ struct Launch {
     if (const auto answer =
             warp::screen([&] { return warp::Work{.kernel = kernel_call(args...), .caller = call.caller}; }))
       return *answer;
-    if (!config().settings.spill) return Retry::handle(call, real, args...);
+    if (!KernelLoader::applies(config())) return Retry::handle(call, real, args...);
+    if (!config().settings.spill) return LoadKernel::handle(call, real, args...);
     return launch_through_spill(call, kernel_call(args...), [&] { return real(args...); });
   }
 
   static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel, Forward forward) {
     kernel.stream = call.name_of(kernel.stream);
-    return Retry::handle(call,
-                         [&] { return core().spill->scheduler.submit({kernel.stream, kernel}, forward); });
+    return core().kernel_loader.use(call, kernel.function, [&] {
+      return core().spill->scheduler.submit({kernel.stream, kernel}, forward);
+    });
   }
 
   static spill::KernelCall kernel_call(CUfunction function, uint64_t x, uint64_t y, uint64_t z,
@@ -88,6 +90,7 @@ struct UnloadCode : ForSpill {
   template <class Real, class Code>
   static CUresult handle(const HookCall& /*call*/, Real real, Code code) {
     core().spill->access.arguments.forget();
+    core().kernel_loader.forget_kernels();
     return real(code);
   }
 };

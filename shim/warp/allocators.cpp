@@ -95,7 +95,8 @@ void run_allocator(Wrapper& wrapper, CallFrame& frame) {
   // The program's first array is the earliest sign that Warp uses the device, and the likeliest time for
   // room.
   wrapper.warp.cub.ensure(*own, wrapper.warp,
-                          Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context));
+                          Arguments(wrapper.signature, frame).pointer<CUcontext>(Arg::context),
+                          CubStart::Need::later);
 }
 
 bool may_free(CUdeviceptr address) {

@@ -8,6 +8,9 @@ namespace {
 
 constexpr size_t kRoomForFirstKernel = 8 * kMiB;
 
+/// A context's first kernel takes 64 MiB on an H200. Nothing is risked for a call that nobody has asked for.
+constexpr size_t kRoomToStartEarly = 128 * kMiB;
+
 // Code is outside the limit, so this is the driver's own figure. That is of no use on an integrated device.
 bool has_room_for_code(Core& core, CUdevice device) {
   const auto has_room = [&] { return core.driver.free_bytes().value_or(SIZE_MAX) >= kRoomForFirstKernel; };
@@ -19,7 +22,7 @@ bool has_room_for_code(Core& core, CUdevice device) {
 
 }  // namespace
 
-CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext context) {
+CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext context, Need need) {
   const InContext current(core.driver, context);
   context = core.driver.current_context();
   if (context == nullptr) return State::pending;
@@ -29,6 +32,8 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
   const bool can_ask = size_scan != nullptr || (sum != nullptr && !core.captures.any());
   if (state.load() == State::pending && can_ask) {
     const RelaxedCapture relaxed(core.driver);
+    if (need == Need::later && core.driver.free_bytes().value_or(0) < kRoomToStartEarly)
+      return State::pending;
     // CUB takes an error that any earlier call left in the runtime for its own, and could keep that one.
     warp.clear_last_error();
     const Override not_the_programs(this_thread.inside_hook, true);
@@ -38,6 +43,7 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
     // Where that error could not be cleared, the first call has taken it. Only a kept one comes twice.
     const auto works = [&] { return size_scan(context, 1, &bytes); };
     state.store(size_scan == nullptr || works() || works() ? State::started : State::broken);
+    core.kernel_loader.set_page_aside(device);
   }
   if (state.load() == State::started) started_in_.store(context);
   return state.load();

@@ -21,22 +21,23 @@ struct WarpLibrary;
 class CubStart {
  public:
   enum class State : uint8_t { pending, started, broken, no_room };
+  enum class Need : bool { later, now };
 
   /// Warp's functions that can make that call with nothing to work on. Either will do.
   bool (*size_scan)(void* context, int count, size_t* bytes) = nullptr;
   void (*sum)(uint64_t input, uint64_t output, int count, int stride, int components) = nullptr;
 
   /// Makes CUB's first call in the context, unless that has been done. A null context is the current one.
-  State ensure(Core& core, const WarpLibrary& warp, CUcontext context) {
+  State ensure(Core& core, const WarpLibrary& warp, CUcontext context, Need need) {
     if (context != nullptr && context == started_in_.load(std::memory_order_relaxed)) return State::started;
-    return start(core, warp, context);
+    return start(core, warp, context, need);
   }
 
   /// A native has failed to load a kernel that it was not launching. That may have been the first call.
   void note_failed_lookup(CUdevice device);
 
  private:
-  State start(Core& core, const WarpLibrary& warp, CUcontext context);
+  State start(Core& core, const WarpLibrary& warp, CUcontext context, Need need);
 
   std::atomic<CUcontext> started_in_{nullptr};
   std::array<std::atomic<State>, kMostDevices> states_{};

@@ -74,7 +74,8 @@ void GuardedCall::run() {
 
 bool GuardedCall::cub_can_run() {
   if (describes_a_volume(wrapper_.name)) return true;
-  const CubStart::State state = wrapper_.warp.cub.ensure(core_, wrapper_.warp, object_.context);
+  const CubStart::State state =
+      wrapper_.warp.cub.ensure(core_, wrapper_.warp, object_.context, CubStart::Need::now);
   if (state == CubStart::State::broken) stop(Failure::Cause::half_built_object, kCubIsBroken);
   if (state == CubStart::State::no_room) {
     const InContext current(core_.driver, object_.context);

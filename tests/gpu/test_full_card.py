@@ -186,6 +186,7 @@ def allocate_past_a_reserve(kind):
     import warp as wp
 
     load()
+    wp.empty(1)  # The first array has a kernel loaded, which takes memory of its own.
     wp.set_mempool_release_threshold("cuda:0", 2 << 30)
     with Ballast(576 * MIB):
         if kind == "pool":

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import random
 from contextlib import contextmanager
 
@@ -276,3 +277,15 @@ def sweep(name, lacking=()):
         driver.call("vramguard_sim_set_attribute", 0, attribute, 0)
     bench = Bench()
     return fault_sweep.sweep(bench, CASES[name])
+
+
+@contextmanager
+def no_room_for_code(warp):
+    """A full device, on which a kernel has used up the page that the guard keeps for code."""
+    other = Sum(warp)
+    other.call()
+    with driver.Ballast(leave=1):
+        if os.environ.get("VRAMGUARD_GUARD") != "off":
+            warp.core.standin_cold_kernel_after(0, b"page")
+            other.call()
+        yield

@@ -5,7 +5,7 @@ import ctypes
 import pytest
 
 from tests.programs.standin.binding import BINDINGS
-from tests.shim.standin_cases import CASES, Bench, order_of, shuffled
+from tests.shim.standin_cases import CASES, Bench, no_room_for_code, order_of, shuffled
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
 from tests.support.launch import call, run
@@ -43,7 +43,7 @@ def test_a_refusal_names_the_numbers_the_holders_and_the_way_out():
     assert (seen["layers"], seen["needed"], seen["free"], seen["right"]) == (["refusals"], 12000, 0, True)
     first, holders, way_out = seen["message"].splitlines()
     assert first == "wp_bsr_matrix_from_triplets_device needs at least 11.7 KiB on cuda:0; 0 bytes are free."
-    assert "This process holds 1 GiB: " in holders
+    assert "This process holds 1022 MiB: " in holders
     assert "libstandin.so (pool)" in holders
     assert way_out.startswith("  A pool grows by 32 MiB at a time, so it needed 32 MiB. Free 32 MiB and call again.")
     assert " No host memory was lent: VRAMGUARD_LOAN is 0" in way_out
@@ -174,7 +174,7 @@ def test_a_failed_large_fill_leaves_its_capture_running():
 def kernel_without_room(name, launches, when):
     warp = Bench()
     case = CASES[name](warp)
-    with Ballast(leave=1):
+    with no_room_for_code(warp):
         warp.core.standin_cold_kernel_after(launches, when.encode())
         error = shim.error_of(case.call)
         lost = driver.context_error()
@@ -199,6 +199,34 @@ def test_a_kernel_that_cannot_be_loaded_raises(name, launches, when):
     sim = "l4:1024.5MiB"  # The ballast leaves the odd half, and the kernel needs 1 MiB.
     assert call(kernel_without_room, name, launches, when, sim=sim).value == "raised"
     assert call(kernel_without_room, name, launches, when, sim=sim, guard="off").value in ("wrong", "lost")
+
+
+def first_use_on_a_full_device(kernel):
+    """What a call gives on the full device, and then with room."""
+    warp = Bench()
+    warm, on_full, with_room = (CASES["Sort"](warp) for _ in range(3))
+    warm.call()
+
+    def attempt(sort):
+        warp.core.wp_cuda_context_check(None)
+        warp.core.standin_cold_kernel_after(0, kernel.encode())
+        error = shim.error_of(sort.call)
+        return type(error).__name__ if error else sort.is_right()
+
+    with Ballast(leave=1):
+        first = attempt(on_full)
+    return first, attempt(with_room)
+
+
+def test_a_kernel_gets_room_before_the_driver_can_fail_to_load_it():
+    assert call(first_use_on_a_full_device, "launch", sim="l4:1024.5MiB").value == [True, True]
+    assert call(first_use_on_a_full_device, "launch", sim="l4:1024.5MiB", guard="off").value == [False, False]
+
+
+def test_a_kernel_that_the_driver_will_never_load_again_raises_each_time():
+    done = call(first_use_on_a_full_device, "huge", sim="l4:1024.5MiB")
+    assert done.value == ["NativeMemoryError", "NativeMemoryError"]
+    assert "the driver will not load it until the process ends" in done.stderr
 
 
 def first_scan_on_a_full_device(when_full, declares_a_way_to_start=True):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.programs.standin.binding import LBVH, LIBRARY, SAH, ArrayStruct
-from tests.shim.standin_cases import CASES, COUNT, Bench, order_of, shuffled
+from tests.shim.standin_cases import CASES, COUNT, Bench, no_room_for_code, order_of, shuffled
 from tests.shim.test_graph_admission import standin_graph
 from tests.support import driver, shim
 from tests.support.driver import Ballast
@@ -235,7 +235,7 @@ def use_the_destination_of_a_failed_build(why):
         case.result = warp.empty(COUNT)
         message = fail(case, "1+")
     else:
-        with Ballast(leave=1):
+        with no_room_for_code(warp):
             warp.core.standin_cold_kernel_after(4, b"launch")
             message = outcome(case.call)
     seen = [message, outcome(case.offsets.list)]
@@ -271,7 +271,7 @@ def lose_the_room_for_a_kernel_midway():
     warp = Bench()
     CASES["Compress"](warp).call()
     case = CASES["Compress"](warp)
-    with Ballast(leave=1):
+    with no_room_for_code(warp):
         warp.core.standin_cold_kernel_after(2, b"launch")
         first = outcome(case.call)
     warp.core.wp_cuda_context_check(None)

@@ -135,14 +135,14 @@ def test_an_output_that_cannot_be_written_is_named_and_the_others_are_written(re
 EARLIER_PAGE = "<!doctype html><title>vramguard report</title>"
 
 
-def test_an_old_output_stays_if_no_record_can_be_read_and_keeps_its_mode(records, tmp_path):
+def test_an_old_output_stays_if_no_record_can_be_read_and_a_new_one_is_private(records, tmp_path):
     page = tmp_path / "page"
     page.write_text(EARLIER_PAGE)
     page.chmod(0o640)
     assert vramguard("report", "--html", page, __file__).returncode == 2
     assert page.read_text() == EARLIER_PAGE
     assert vramguard("report", "--html", page, __file__, records.ranks[0]).returncode == 2
-    assert (page.read_text() != EARLIER_PAGE, stat.S_IMODE(page.stat().st_mode)) == (True, 0o640)
+    assert (page.read_text() != EARLIER_PAGE, stat.S_IMODE(page.stat().st_mode)) == (True, 0o600)
 
 
 def test_a_record_that_is_cut_among_its_events_keeps_the_earlier_ones(records, tmp_path):

@@ -21,9 +21,11 @@ void run_lambda(const uint64_t* parameters) {
 }
 constexpr size_t kCode = size_t{1} << 20;
 constexpr std::array<uint32_t, 2> kSizes{sizeof(void*), sizeof(Captured)};
-constexpr std::array<Kernel, 3> kKernels{{{"warm", run_lambda, 2, 0, false, kSizes.data()},
+constexpr std::array<Kernel, 5> kKernels{{{"warm", run_lambda, 2, 0, false, kSizes.data()},
                                           {"launch", run_lambda, 2, kCode, false, kSizes.data()},
-                                          {"lookup", run_lambda, 2, kCode, true, kSizes.data()}}};
+                                          {"lookup", run_lambda, 2, kCode, true, kSizes.data()},
+                                          {"page", run_lambda, 2, 2 * kCode, false, kSizes.data()},
+                                          {"huge", run_lambda, 2, 8 * kCode, false, kSizes.data()}}};
 constexpr vramguard::sim::Image kImage{.kernels = kKernels};
 
 struct State {
@@ -229,7 +231,8 @@ EXPORT bool wp_cuda_graph_launch(CUgraphExec executable, CUstream stream) {
   return check(DRIVER(cuGraphLaunch)(executable, stream));
 }
 
-/// After `launches` more, one launch needs 1 MiB for its code, at its "launch" or at its "lookup".
+/// After `launches` more, one launch needs 1 MiB for its code, at its "launch" or at its "lookup". That of
+/// "page" needs 2 MiB, and that of "huge" 8.
 EXPORT void standin_cold_kernel_after(int launches, const char* when) {
   launches_before_cold = launches;
   cold_kernel = when;
