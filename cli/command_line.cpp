@@ -77,6 +77,7 @@ void Flags::add(const Name& name, int& value, const std::string& help) {
 }
 
 void Flags::add(const Name& name, size_t& value, size_t least, size_t most, const std::string& help) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of a std::function in CLI11
   add_number(subcommand_, name, value, least, most, help);
 }
 
