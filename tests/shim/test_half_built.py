@@ -10,7 +10,6 @@ from tests.programs.standin.binding import LBVH, LIBRARY, SAH, ArrayStruct
 from tests.shim.standin_cases import CASES, COUNT, Bench, no_room_for_code, order_of, shuffled
 from tests.shim.test_graph_admission import standin_graph
 from tests.support import driver, shim
-from tests.support.driver import Ballast
 from tests.support.launch import attempt, call
 
 HOW = {"sim": "l4:1GiB", "loan": 0}
