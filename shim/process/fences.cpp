@@ -1,5 +1,7 @@
 #include "shim/process/fences.hpp"
 
+#include <utility>
+
 #include "cuda/scopes.hpp"
 
 namespace vramguard {
