@@ -15,6 +15,7 @@ int fail(const Error& error, int status) {
 
 }  // namespace vramguard::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): error() throws only if there is none
 int main(int argc, char** argv) {
   using namespace vramguard::cli;
   int status = 1;

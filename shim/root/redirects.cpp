@@ -24,7 +24,8 @@ FILE* reopen_stream(std::string_view name, const char* path, const char* mode, F
   const auto next = reinterpret_cast<decltype(&freopen)>(next_function(name));
   if (next == nullptr) errno = ENOSYS;
   FILE* result = next != nullptr ? next(path, mode, stream) : nullptr;
-  if (result == stderr && fileno(result) == STDERR_FILENO) note_redirected_standard_error();
+  if (result != nullptr && result == stderr && fileno(result) == STDERR_FILENO)
+    note_redirected_standard_error();
   return result;
 }
 
