@@ -76,7 +76,7 @@ std::vector<DryRanges::Range> DryRanges::unbacked_ranges_at(uint64_t word) const
 
 CUresult DryRanges::back(const Range& range) {
   const RelaxedCapture relaxed(driver);
-  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, range.device},
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, {range.device}},
                                CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = access.location};
   CUmemGenericAllocationHandle memory = 0;

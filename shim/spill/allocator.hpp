@@ -18,10 +18,10 @@ class Allocator : private Parts {
   /// Whether the request is to get movable memory without the driver being asked first.
   bool takes(const Request& request, CUdevice device);
 
-  Result<CUdeviceptr> allocate(const Request& request, CUdevice device, Depth depth);
+  Result<CUdeviceptr> allocate(const Request& request, CUdevice id, Depth depth);
 
   /// For a stream that is being captured. It adds no node. Nothing leaves the request to the driver.
-  std::optional<CUdeviceptr> allocate_for_graph(size_t bytes, CUstream stream, CUdevice device);
+  std::optional<CUdeviceptr> allocate_for_graph(size_t bytes, CUstream stream, CUdevice id);
 
   /// Whether an address is in a movable range, in use or not.
   bool owns(CUdeviceptr address) const { return devices.containing(address) != nullptr; }

@@ -23,7 +23,7 @@ class Deallocator : private Parts {
   void finish_late_frees();
 
   /// Gives back unused extents. Returns whether that freed device memory.
-  bool trim(CUdevice device);
+  bool trim(CUdevice id);
 
   /// The program has waited for the current context, which is when the driver's pools shrink too.
   void after_synchronize() { shrink_as_pools_do(true); }

@@ -15,10 +15,11 @@ class AccountedFrames final : public vmm::Frames {
   /// Gives up a little device memory, which the driver then has for the page tables of host mappings.
   void release_cushion();
 
- private:
+ protected:
   vmm::Status create(size_t bytes, vmm::Frame& frame) override;
   void release(vmm::Frame frame) override;
 
+ private:
   const Services& services_;
   const CUdevice device_;
   std::atomic<vmm::Frame> cushion_{0};

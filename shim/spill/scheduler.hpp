@@ -24,10 +24,10 @@ class Scheduler : private Parts {
   }
 
   /// Moves extents out for the driver. Returns whether that freed device memory.
-  bool make_room(CUdevice device, uint64_t bytes, Urgency urgency);
+  bool make_room(CUdevice id, uint64_t bytes, Urgency urgency);
 
   /// Movable bytes on this device: the most that `make_room` can free.
-  uint64_t resident_bytes(CUdevice device) const;
+  uint64_t resident_bytes(CUdevice id) const;
 
   void before_capture(CUstream stream);
 

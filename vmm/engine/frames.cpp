@@ -9,7 +9,8 @@ namespace vramguard::vmm {
 Frames::Frames(const Driver& driver, CUdevice device, bool keeps_frames)
     : driver_(driver),
       keeps_frames_(keeps_frames),
-      properties_{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}} {
+      properties_{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}} {
   add_peer(device);
 }
 
@@ -59,7 +60,7 @@ bool Frames::add_peer(CUdevice peer) {
   const std::scoped_lock lock(mutex_);
   if (std::ranges::any_of(access_, [&](const auto& known) { return known.location.id == peer; }))
     return false;
-  access_.push_back({{CU_MEM_LOCATION_TYPE_DEVICE, peer}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+  access_.push_back({{CU_MEM_LOCATION_TYPE_DEVICE, {peer}}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
   return true;
 }
 
