@@ -34,14 +34,14 @@ int write_all(int descriptor, std::string_view bytes) {
   return 0;
 }
 
-std::optional<Error> make_folders(const std::string& path) {
+Result<void> make_folders(const std::string& path) {
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
     const std::string folder = path.substr(0, end);
     if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST)
       return file_error("cannot make the folder", folder);
   }
-  return std::nullopt;
+  return {};
 }
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
@@ -51,13 +51,13 @@ bool sync_folder_of(const std::string& path) {
   return folder.get() >= 0 && (fsync(folder.get()) == 0 || errno == EINVAL);
 }
 
-std::optional<Error> replace_file(const std::string& path, std::string_view content) {
+Result<void> replace_file(const std::string& path, std::string_view content) {
   const std::string draft = path + ".new";
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   const bool is_good = file.get() >= 0 && write_all(file.get(), content) == 0;
   if (is_good && fdatasync(file.get()) == 0 && std::rename(draft.c_str(), path.c_str()) == 0 &&
       sync_folder_of(path))
-    return std::nullopt;
+    return {};
   Error error = file_error("cannot write", path);
   unlink(draft.c_str());
   return error;
@@ -66,15 +66,15 @@ std::optional<Error> replace_file(const std::string& path, std::string_view cont
 FileLock::FileLock(const std::string& path, std::chrono::milliseconds timeout)
     : file_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)) {
   if (file_.get() < 0) {
-    error_ = file_error("cannot open", path);
+    outcome_ = file_error("cannot open", path);
   } else if (!poll_until(timeout, [&] { return flock(file_.get(), LOCK_EX | LOCK_NB) == 0; })) {
-    error_ = file_error("cannot lock", path);
+    outcome_ = file_error("cannot lock", path);
   }
 }
 
 // Closing would not do: a forked child may hold the file too.
 FileLock::~FileLock() {
-  if (!error_ && owner_ == getpid()) flock(file_.get(), LOCK_UN);
+  if (!outcome_.failed() && owner_ == getpid()) flock(file_.get(), LOCK_UN);
 }
 
 }  // namespace vramguard

@@ -18,7 +18,7 @@ Error file_error(std::string_view what, const std::string& path);
 int write_all(int descriptor, std::string_view bytes);
 
 /// Creates the folder and its missing parents, accessible to the user alone.
-std::optional<Error> make_folders(const std::string& path);
+Result<void> make_folders(const std::string& path);
 
 /// Up to and with the last slash. Empty if there is none.
 std::string folder_of(const std::string& path);
@@ -28,7 +28,7 @@ bool sync_folder_of(const std::string& path);
 
 /// Replaces a file atomically: a reader finds the old content or the new, even after a crash. The caller must
 /// be the only writer.
-std::optional<Error> replace_file(const std::string& path, std::string_view content);
+Result<void> replace_file(const std::string& path, std::string_view content);
 
 /// Owns an exclusive `flock`, which excludes other locks in this process too. It ends with this object or
 /// with the process. The lock file is created if need be, and never removed.
@@ -37,13 +37,13 @@ class FileLock {
   FileLock(const std::string& path, std::chrono::milliseconds timeout);
   ~FileLock();
 
-  const std::optional<Error>& error() const { return error_; }
-  bool is_held_by_another() const { return error_ && file_.get() >= 0; }
+  const Result<void>& outcome() const { return outcome_; }
+  bool is_held_by_another() const { return outcome_.failed() && file_.get() >= 0; }
 
  private:
   Descriptor file_;
   pid_t owner_ = getpid();
-  std::optional<Error> error_;
+  Result<void> outcome_;
 };
 
 }  // namespace vramguard

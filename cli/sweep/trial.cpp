@@ -36,8 +36,11 @@ Trial::Trial(const Ending& ending) : ending(ending), deaths(read_deaths(ending.f
     output_before_work = count == 0 ? size : std::min(size, output_before_work);
   std::string line;
   std::deque<std::string> last_lines;
+  bool is_our_report = false;  // It comes last, and would push the program's own errors out.
   for (std::ifstream file(ending.folder / "stderr"); std::getline(file, line);) {
     spoke_of_lost_context = spoke_of_lost_context || speaks_of_lost_context(line);
+    if (is_our_report && line.starts_with("  ")) continue;
+    is_our_report = line.starts_with("vramguard: error: out of memory");
     last_lines.push_back(line.substr(0, kLongestErrorLine));
     if (last_lines.size() > kErrorLinesKept) last_lines.pop_front();
   }

@@ -86,9 +86,9 @@ std::vector<Sample> RateFile::read(std::string_view scene) const {
 
 Result<void> RateFile::update(FunctionRef<bool(std::vector<Sample>&)> change) const {
   if (folder_.empty()) return Error{"neither XDG_CACHE_HOME nor HOME names a folder"};
-  if (const auto error = make_folders(folder_)) return *error;
+  if (auto made = make_folders(folder_); made.failed()) return made;
   const FileLock lock(path() + ".lock", std::chrono::seconds(5));
-  if (const auto& error = lock.error()) return *error;
+  if (lock.outcome().failed()) return lock.outcome();
 
   Contents contents = load(path());
   if (contents.state == Contents::State::damaged) {
@@ -99,8 +99,7 @@ Result<void> RateFile::update(FunctionRef<bool(std::vector<Sample>&)> change) co
   } else if (contents.state != Contents::State::good) {
     return why_unusable(path(), contents.state);
   }
-  const auto error = change(contents.samples) ? replace_file(path(), render(contents.samples)) : std::nullopt;
-  return error ? *error : Result<void>();
+  return change(contents.samples) ? replace_file(path(), render(contents.samples)) : Result<void>();
 }
 
 Result<void> RateFile::keep(const Sample& sample) const {

@@ -264,6 +264,21 @@ def test_report_keeps_a_clean_runs_record_and_nothing_else_is_left(tmp_path):
     assert list(scratch.iterdir()) == []
 
 
+def test_the_report_at_exit_does_not_push_out_the_programs_own_errors():
+    script = (
+        "import ctypes, sys\n"
+        "from tests.support import driver\n"
+        "driver.start()\n"
+        "if driver.cuda().cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(1 << 20)):\n"
+        "    print(*(f'own line {n}' for n in range(11)), sep='\\n', file=sys.stderr)\n"
+        "    print('size 0')\n"
+        "else: print('size 1')"
+    )
+    done = sweep("--", sys.executable, "-c", script)
+    assert done.outcomes == ["wrong-result"]
+    assert ("own line 0\n" in done.stderr, "This process held" in done.stderr) == (True, False)
+
+
 def test_users_text_stays_text_in_junit(tmp_path):
     word = os.fsdecode(b'WORD=</a>&"\x01\xff\xef\xbf\xbe')
     sweep("--junit", tmp_path / "x", "--", "env", word, *PLANTED, "aborts")

@@ -29,12 +29,12 @@ class Disk final : public Medium {
 
   Status open(size_t slot_bytes, std::optional<std::string>& index) override {
     slot_bytes_ = slot_bytes;
-    if (const auto error = make_folders(folder_)) return failure(*error);
+    if (const auto made = make_folders(folder_); made.failed()) return failure(made.error());
     if (holds_something_else())
       return {CUDA_ERROR_INVALID_VALUE, name() + " has no index, and is not an empty folder"};
     const FileLock& lock = lock_.emplace(folder_ + "/lock", std::chrono::milliseconds(0));
     if (lock.is_held_by_another()) return {CUDA_ERROR_ALREADY_ACQUIRED, name() + " is open in another pager"};
-    if (const auto& error = lock.error()) return failure(*error);
+    if (lock.outcome().failed()) return failure(lock.outcome().error());
 
     index = read_file(folder_ + "/index");
     if (!index && errno != ENOENT) return failure(file_error("cannot read", folder_ + "/index"));
@@ -71,8 +71,8 @@ class Disk final : public Medium {
 
   Status commit(const std::string& index) override {
     if (fdatasync(pages_->get()) != 0) return failure(file_error("cannot write", pages_path()));
-    const auto error = replace_file(folder_ + "/index", index);
-    return error ? failure(*error) : Status{};
+    const auto replaced = replace_file(folder_ + "/index", index);
+    return replaced.failed() ? failure(replaced.error()) : Status{};
   }
 
  private:
