@@ -68,7 +68,7 @@ std::vector<DryRanges::Range> DryRanges::unbacked_ranges_at(uint64_t word) const
   std::vector<Range> found;
   const std::scoped_lock lock(mutex_);
   for (const auto& [address, range] : ranges_) {
-    if (!range.is_backed && word != 0 && (range.contains(word) || range.owner == word))
+    if (range.is_kept && !range.is_backed && word != 0 && (range.contains(word) || range.owner == word))
       found.push_back(range);
   }
   return found;

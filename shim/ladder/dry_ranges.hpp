@@ -23,6 +23,7 @@ class DryRanges : private Services {
     CUdevice device = 0;
     uint64_t owner = 0;          ///< The id of the object that kept it.
     bool missed_upload = false;  ///< It should hold data that was dropped, so no memory can make it right.
+    bool is_kept = false;        ///< Its native has ended, and has not freed it.
     bool is_backed = false;
 
     bool contains(CUdeviceptr inside) const { return inside == address || inside - address < bytes; }
@@ -39,7 +40,8 @@ class DryRanges : private Services {
   /// Frees a range. Returns false for any other address. A null stream is a plain free.
   bool release(CUdeviceptr address, CUstream stream);
 
-  /// The ranges without memory that `word` points into, or whose owner has the id `word`.
+  /// The kept ranges without memory that `word` points into, or whose owner has the id `word`. A stale word
+  /// may point into a range of another thread's native, which is about to free it.
   std::vector<Range> unbacked_ranges_at(uint64_t word) const;
 
   /// Maps device memory behind a range, and returns the driver's answer.

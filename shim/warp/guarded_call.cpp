@@ -189,6 +189,12 @@ void GuardedCall::clean_up() {
     // After a return, what is still taken belongs to the native's object, if it has one.
     if (escaped_ || (wrapper_.destructor != nullptr && object_id_ == 0)) free_leftover_buffers();
   }
+  for (const Taken& kept : taken) {
+    core_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) {
+      range.is_kept = true;
+      range.owner = object_id_;
+    });
+  }
   if (escaped_) core_.driver.cuCtxSetCurrent(callers_context_);
 }
 
@@ -241,8 +247,6 @@ bool GuardedCall::failed_before_writing() const {
 }
 
 const char* GuardedCall::mark_object() {
-  for (const Taken& kept : taken)
-    core_.dry_ranges.change(kept.address, [&](DryRanges::Range& range) { range.owner = object_id_; });
   const bool has_new_buffers =
       std::ranges::any_of(taken, [](const Taken& kept) { return !kept.requester.is_cache; });
   if (failed_before_writing() || (work_queued == 0 && !has_new_buffers && old_buffers_freed_.empty()))

@@ -1,6 +1,5 @@
 """An installed copy, used as on a machine that has no checkout, and what must hold for every kind of install."""
 
-import importlib.util
 import json
 import os
 import re
@@ -71,9 +70,9 @@ def pip_install(folder, *words, python=sys.executable, env=None):
     """Into a new virtual environment."""
     prefix = folder / "my env"
     inside = prefix / "bin/python"
-    if importlib.util.find_spec("pip"):  # Which saves the seconds that installing another takes.
+    if run(python, "-c", "import pip").returncode == 0:  # Which saves the seconds that installing another takes.
         must(python, "-m", "venv", "--without-pip", prefix)
-        pip = [sys.executable, "-m", "pip", "--python", inside]
+        pip = [python, "-m", "pip", "--python", inside]
     else:
         must(python, "-m", "venv", prefix)
         pip = [inside, "-m", "pip"]

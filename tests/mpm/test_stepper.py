@@ -295,7 +295,8 @@ def test_it_runs_without_the_preload(sim):
 @pytest.mark.parametrize("minor", MINORS)
 def test_it_runs_on_every_python(minor):
     python = find_python(minor, "numpy", "pytest")
-    assert call(one_period, None, sim="l4:4GiB", python=python).value[0] == "graphs"
+    warp = OLDEST if minor == 10 else MAIN  # Newton 1.9 needs Python 3.11.
+    assert call(one_period, None, sim="l4:4GiB", python=python, warp=warp).value[0] == "graphs"
 
 
 def test_it_runs_on_the_cpu():

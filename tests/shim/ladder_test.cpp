@@ -102,5 +102,13 @@ TEST_F(LadderTest, RecordsTheDeviceOfTheStreamNotOfTheThread) {
   EXPECT_EQ(driver.current_context(), second);
 }
 
+TEST_F(LadderTest, ADryRangeIsNobodyElsesToBackWhileItsNativeRuns) {
+  const CUdeviceptr address = core.dry_ranges.make(kMiB, 0);
+  EXPECT_TRUE(core.dry_ranges.unbacked_ranges_at(address).empty());
+  core.dry_ranges.change(address, [](DryRanges::Range& range) { range.is_kept = true; });
+  EXPECT_EQ(core.dry_ranges.unbacked_ranges_at(address).size(), 1);
+  EXPECT_TRUE(core.dry_ranges.release(address, nullptr));
+}
+
 }  // namespace
 }  // namespace vramguard

@@ -101,7 +101,7 @@ def test_an_audit_prints_what_a_version_changes():
 def test_with_the_guard_off_nothing_is_wrapped():
     declared, patched = call(bindings, warp=MAIN, guard="off").value
     assert not any(wrapped or checked for _, wrapped, checked in declared.values())
-    assert set(patched) <= {"dlsym", "_exit"}
+    assert set(patched) <= {"dlsym", "_exit", "dup2", "raise"}  # The shim exports these to every library.
 
 
 def natives_of_the_cases():
