@@ -9,7 +9,7 @@ shim_exports = custom_target(
 logic_sources = []
 door_sources = files('api/api.cpp', 'api/memory.cpp', 'api/meters.cpp', 'api/plan.cpp',
                      'loader/import_slots.cpp', 'loader/next_function.cpp')
-foreach folder : ['accounts', 'failures', 'graphs', 'hooks', 'ladder', 'limits', 'process', 'root', 'spill', 'warp']
+foreach folder : ['accounts', 'failures', 'graphs', 'hooks', 'kernels', 'ladder', 'limits', 'process', 'root', 'spill', 'warp']
   subdir(folder)
 endforeach
 

@@ -16,7 +16,7 @@ LAYERS = {
         "limits",
         "failures",
         "ladder",
-        "graphs",
+        "graphs kernels",
         "core",
         "warp",
         "hooks",

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shim/graphs/graph_admission.hpp"
-#include "shim/ladder/kernel_loader.hpp"
+#include "shim/kernels/kernel_loader.hpp"
 
 namespace vramguard {
 

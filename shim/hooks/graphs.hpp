@@ -41,7 +41,7 @@ struct LaunchGraph {
     // Placement may take device memory, which it must not do once admission has counted on that. So a graph
     // that allocates is placed first, and then launched as work whose addresses are not read.
     const bool allocates = parts.spill != nullptr && parts.accounts.graphs.find(executable) != nullptr;
-    if (allocates) parts.spill->scheduler.submit(work, [] { return CUDA_SUCCESS; });
+    if (allocates) parts.spill->scheduler.place(work);
     return parts.graph_admission.admit(call, executable, work.stream, GraphAdmission::Use::launch, [&] {
       return parts.spill == nullptr || allocates ? parts.submit(launch)
                                                  : parts.spill->scheduler.submit(work, launch);

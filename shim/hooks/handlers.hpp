@@ -48,10 +48,13 @@ struct LoadKernel {
       if (status == kOutOfMemory) core().failures.fail_call(call);
       return status;
     }
-    const void* kernel = nullptr;
+    uint64_t kernel = 0;  // Its handle, or its module and its name.
     const auto note = [&]<class Argument>(Argument argument) {
-      if constexpr (std::is_same_v<Argument, CUfunction> || std::is_same_v<Argument, CUkernel>)
-        kernel = argument;
+      if constexpr (std::is_same_v<Argument, CUfunction> || std::is_same_v<Argument, CUkernel> ||
+                    std::is_same_v<Argument, CUmodule>)
+        kernel ^= reinterpret_cast<uintptr_t>(argument);
+      if constexpr (std::is_same_v<Argument, const char*>)
+        kernel ^= std::hash<std::string_view>()(argument != nullptr ? argument : "");
     };
     (note(args), ...);
     return core().kernel_loader.use(call, kernel, [&] { return real(args...); });

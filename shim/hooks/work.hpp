@@ -23,8 +23,14 @@ struct Launch {
 
   static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel, Forward forward) {
     kernel.stream = call.name_of(kernel.stream);
-    return core().kernel_loader.use(call, kernel.function, [&] {
-      return core().spill->scheduler.submit({kernel.stream, kernel}, forward);
+    Core& parts = core();
+    const spill::Work work{kernel.stream, kernel};
+    const auto handle = reinterpret_cast<uintptr_t>(kernel.function);
+    // Placement may take device memory, which it must not do once room has been made for the kernel's code.
+    const bool is_new = parts.kernel_loader.may_load(call, handle);
+    if (is_new) parts.spill->scheduler.place(work);
+    return parts.kernel_loader.use(call, handle, [&] {
+      return is_new ? parts.submit(forward) : parts.spill->scheduler.submit(work, forward);
     });
   }
 

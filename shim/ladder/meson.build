@@ -1,1 +1,1 @@
-logic_sources += files('dry_ranges.cpp', 'kernel_loader.cpp', 'ladder.cpp', 'spilling.cpp', 'lender.cpp')
+logic_sources += files('dry_ranges.cpp', 'ladder.cpp', 'spilling.cpp', 'lender.cpp')

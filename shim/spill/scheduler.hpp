@@ -16,6 +16,12 @@ class Scheduler : private Parts {
   /// later move waits for the work.
   CUresult submit(const Work& work, Forward forward);
 
+  /// Only places, for work that the driver needs room for. That room is made afterwards, and the work is then
+  /// submitted as one whose addresses are not read.
+  void place(const Work& work) {
+    submit(work, [] { return CUDA_ERROR_NOT_READY; });  // No launch, so nothing is timed.
+  }
+
   /// For work whose addresses are not read. It finds every extent mapped somewhere.
   CUresult submit(Forward forward) {
     this_thread.was_told_to_flush = false;

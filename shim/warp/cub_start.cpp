@@ -10,6 +10,7 @@ constexpr size_t kRoomForFirstKernel = 8 * kMiB;
 
 /// A context's first kernel takes 64 MiB on an H200. Nothing is risked for a call that nobody has asked for.
 constexpr size_t kRoomToStartEarly = 128 * kMiB;
+constexpr uint32_t kArraysBetweenTries = 64;  // Asking what is free takes longer than an allocation.
 
 // Code is outside the limit, so this is the driver's own figure. That is of no use on an integrated device.
 bool has_room_for_code(Core& core, CUdevice device) {
@@ -32,6 +33,8 @@ CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext c
   const bool can_ask = size_scan != nullptr || (sum != nullptr && !core.captures.any());
   if (state.load() == State::pending && can_ask) {
     const RelaxedCapture relaxed(core.driver);
+    if (need == Need::later && early_tries_[index_of(device)]++ % kArraysBetweenTries != 0)
+      return State::pending;
     if (need == Need::later && core.driver.free_bytes().value_or(0) < kRoomToStartEarly)
       return State::pending;
     // CUB takes an error that any earlier call left in the runtime for its own, and could keep that one.

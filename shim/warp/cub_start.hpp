@@ -40,6 +40,7 @@ class CubStart {
   State start(Core& core, const WarpLibrary& warp, CUcontext context, Need need);
 
   std::atomic<CUcontext> started_in_{nullptr};
+  std::array<std::atomic<uint32_t>, kMostDevices> early_tries_{};
   std::array<std::atomic<State>, kMostDevices> states_{};
 };
 

@@ -295,6 +295,49 @@ TEST_F(Simulated, OnAFullDeviceATouchWaitsForAQueuedEviction) {
   }
 }
 
+/// The policy and the prefetcher on an engine of their own, with room for four pages.
+class Policy : public Simulated {
+ protected:
+  Policy() { Patterns::must(range.open(config).code); }
+
+  Status touch(Lock& lock, Span span) {
+    VRAMGUARD_TRY(lru.pin(lock, span));
+    Status status = lru.bring(lock, span, {std::make_shared<Ticket>(range.streams()), true});
+    lru.unpin(span);
+    return status;
+  }
+
+  const GpuVmmConfig config = config_for({"", 4, 0, 2, false});
+  const Settings settings;
+  Range range{driver};
+  HostBudget budget{settings};
+  Frames frames{driver, 0};
+  Engine engine{driver, frames,
+                budget, {0, kPage, SIZE_MAX, false},
+                {},     [this](ExtentId page) { return AddressRange{range.address_of(page), kPage}; }};
+  Lru lru{engine, nullptr, config};
+};
+
+TEST_F(Policy, ThePageTouchedLongestAgoGivesWay) {
+  auto lock = engine.residency.lock();
+  for (const size_t page : {0U, 1U, 2U, 3U, 0U, 4U}) ASSERT_EQ(touch(lock, {page, page + 1}).message, "");
+  EXPECT_EQ(engine.residency[1].tier, Tier::host);
+  EXPECT_EQ(engine.residency.resident(), 4);
+  EXPECT_EQ(touch(lock, {10, 15}).code, CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+TEST_F(Policy, APrefetchEvictsOnlyWhatIsOlderThanItsTouch) {
+  Prefetcher prefetcher(engine, lru, range, config);
+  auto lock = engine.residency.lock();
+  ASSERT_EQ(touch(lock, {0, 1}).message, "");
+  const uint64_t before = engine.residency.clock();
+  ASSERT_EQ(touch(lock, {1, 4}).message, "");
+  prefetcher.prefetch(lock, 4, before);
+  engine.residency.wait(lock, [&] { return prefetcher.is_idle(); });
+  EXPECT_EQ(engine.residency.count_in(Tier::device, 1, 5), 4);
+  EXPECT_EQ(engine.residency[5].tier, Tier::nowhere);
+}
+
 /// Its next commit fails, and what was written since the last is then gone, or only from the disk and not the
 /// cache.
 struct ForgetfulMedium : Medium {

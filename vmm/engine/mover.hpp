@@ -27,9 +27,9 @@ using TicketRef = std::shared_ptr<Ticket>;
 /// then releases the old copy, or else puts everything back. So mapping the next batch, copying this one and
 /// unmapping the last all go on at once, and no failure loses data.
 ///
-/// It owns that thread, which starts with the first copy and waits for nothing but the device. A batch with
-/// nothing to copy ends on the caller's thread. Each method takes the engine's lock, and lets it go
-/// meanwhile.
+/// It owns that thread, which starts with the first copy and waits for nothing but the device. A client can
+/// end the jobs itself instead. A batch with nothing to copy ends on the caller's thread. Each method takes
+/// the engine's lock, and lets it go meanwhile.
 class Mover {
  public:
   struct Options {

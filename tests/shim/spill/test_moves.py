@@ -128,3 +128,20 @@ def a_hopeless_array():
 
 def test_nothing_moves_for_a_request_that_could_never_fit():
     assert call(a_hopeless_array, sim="l4:512MiB", spill="on").value == [False, 0]
+
+
+def first_launch_on_a_full_device():
+    """Making room afterwards would not do: the driver never loads a kernel that has found none."""
+    from tests.shim.standin_cases import Bench
+
+    warp = Bench()
+    buffers = several(6, settled=True)
+    scraps = []
+    while driver.free_bytes() >= 2 * MIB:
+        scraps.append(memory_kinds.take("cuMemAlloc_v2", ctypes.c_size_t(2 * MIB)))
+    warp.core.standin_cold_kernel_after(0, b"launch")
+    return warp.core.wp_cuda_launch_kernel(0, None, buffers[0].address.value, 0), all_right(buffers)
+
+
+def test_a_kernel_gets_room_for_its_code_before_its_first_launch():
+    assert call(first_launch_on_a_full_device, sim="l4:256.5MiB", spill="on").value == [0, True]

@@ -1,9 +1,10 @@
-#include "shim/ladder/kernel_loader.hpp"
+#include "shim/kernels/kernel_loader.hpp"
 
 namespace vramguard {
 
 /// The driver takes memory for code in steps of this size.
 constexpr size_t kCodePage = 2 * kMiB;
+constexpr size_t kSureRoomForCode = 4 * kCodePage;
 
 CUmemGenericAllocationHandle KernelLoader::take_page(CUdevice device) const {
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -16,7 +17,9 @@ void KernelLoader::set_page_aside(CUdevice device) {
   auto& slot = pages_[index_of(device)];
   if (slot.load() != 0 || driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0) return;
   const RelaxedCapture relaxed(driver);
-  if (const auto other_threads = slot.exchange(take_page(device))) driver.cuMemRelease(other_threads);
+  const CUmemGenericAllocationHandle page = take_page(device);
+  if (CUmemGenericAllocationHandle none = 0; page != 0 && !slot.compare_exchange_strong(none, page))
+    driver.cuMemRelease(page);
 }
 
 bool KernelLoader::give_up_page(CUdevice device) {
@@ -27,33 +30,41 @@ bool KernelLoader::give_up_page(CUdevice device) {
 // Code is outside the limit. The driver's free figure includes a few MiB that nothing can have, and leaves
 // out managed memory, which gives way. So near the end only taking a page tells.
 bool KernelLoader::has_room(CUdevice device) const {
-  if (driver.free_bytes().value_or(SIZE_MAX) >= 4 * kCodePage ||
+  if (driver.free_bytes().value_or(SIZE_MAX) >= kSureRoomForCode ||
       driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0)
     return true;
   const CUmemGenericAllocationHandle page = take_page(device);
   return page != 0 && driver.cuMemRelease(page) == CUDA_SUCCESS;
 }
 
-CUresult KernelLoader::use(const DriverCall& call, const void* kernel, Forward forward) {
-  const std::tuple use(kernel, driver.current_context(), call.symbol);
-  std::unique_lock lock(mutex_);
-  const bool is_first = !used_.contains(use);
-  lock.unlock();
-  if (!is_first) {
+bool KernelLoader::may_load(const DriverCall& call, uint64_t kernel) {
+  CUcontext context = driver.current_context();
+  const std::scoped_lock lock(mutex_);
+  return !used_.contains({kernel, context, nullptr}) && !used_.contains({kernel, context, call.symbol});
+}
+
+CUresult KernelLoader::use(const DriverCall& call, uint64_t kernel, Forward forward) {
+  if (!may_load(call, kernel)) {
     const CUresult status = forward();
     return status == kOutOfMemory ? ladder_.retry(call, forward) : status;
   }
   const CUresult status = use_for_the_first_time(call, forward);
-  lock.lock();
-  if (status == CUDA_SUCCESS && kernel != nullptr) used_.insert(use);
+  const std::string_view symbol = call.symbol;
+  const bool has_loaded = symbol.starts_with("cuLaunch") || symbol == "cuKernelGetFunction";
+  CUcontext context = driver.current_context();
+  if (const std::scoped_lock lock(mutex_); status == CUDA_SUCCESS)
+    used_.emplace(kernel, context, has_loaded ? nullptr : call.symbol);
   return status;
 }
 
 CUresult KernelLoader::use_for_the_first_time(const DriverCall& call, Forward forward) {
   const CUdevice device = locator.device_of(nullptr);
   const bool is_native = this_thread.native != nullptr;
+  std::unique_lock turn(turn_, std::defer_lock);
   const bool fits = [&] {
     const RelaxedCapture relaxed(driver);
+    if (driver.free_bytes().value_or(SIZE_MAX) >= kSureRoomForCode) return true;
+    turn.lock();
     const auto check = [&] { return has_room(device) ? CUDA_SUCCESS : kOutOfMemory; };
     return has_room(device) || (is_native && give_up_page(device)) ||
            (ladder_.make_room(device, nullptr) && has_room(device)) ||

@@ -18,9 +18,12 @@ class KernelLoader : private LadderParts {
   /// Whether the calling thread's kernels come through here. For all others it would not be worth its cost.
   static bool applies(const Config& config) { return this_thread.native != nullptr || config.settings.spill; }
 
-  /// Forwards a call that may load `kernel`, which is null if it is not known yet. If there is no room, a
-  /// native gets an out-of-memory and the driver is not asked.
-  CUresult use(const DriverCall& call, const void* kernel, Forward forward);
+  /// Whether a call may be the one that loads the kernel, which is any number that stands for it.
+  bool may_load(const DriverCall& call, uint64_t kernel);
+
+  /// Forwards a call about a kernel. If its code may need room and there is none, a native gets an
+  /// out-of-memory and the driver is not asked.
+  CUresult use(const DriverCall& call, uint64_t kernel, Forward forward);
 
   /// Takes the device's page, if there is room and it does not have it yet.
   void set_page_aside(CUdevice device);
@@ -40,8 +43,13 @@ class KernelLoader : private LadderParts {
   Ladder& ladder_;
   std::array<std::atomic<CUmemGenericAllocationHandle>, kMostDevices> pages_{};
   std::atomic<bool> has_failed_{false};
+
+  // Near the end of a device's memory, first uses take turns. Or one would take the page that is another's.
+  std::mutex turn_;
+
   std::mutex mutex_;
-  std::set<std::tuple<const void*, CUcontext, const char*>> used_;  // By call too, since not every one loads.
+  // With the call that was made, since not every one loads. Null is one that does.
+  std::set<std::tuple<uint64_t, CUcontext, const char*>> used_;
 };
 
 }  // namespace vramguard
