@@ -31,14 +31,14 @@ void* on_device(const Numbers& numbers) {
 }  // namespace
 
 EXPORT int build_on_a_full_device() {
-  void* rows = on_device({2, 0, 1, 0});
-  void* columns = on_device({0, 2, 1, 1});
+  void* row_of = on_device({2, 0, 1, 0});
+  void* column_of = on_device({0, 2, 1, 1});
   void* offsets = on_device({});
-  void* result = on_device({});
+  void* sorted_columns = on_device({});
   CHECK(wp_cuda_context_check(nullptr) == 0);
   const auto build = [&] {
-    wp_bsr_matrix_from_triplets_device(1, 4, 3, 3, 4, nullptr, rows, columns, nullptr, 0, false, nullptr,
-                                       nullptr, offsets, nullptr, result);
+    wp_bsr_matrix_from_triplets_device(1, 4, 3, 3, 4, nullptr, row_of, column_of, nullptr, 0, false, nullptr,
+                                       nullptr, offsets, nullptr, sorted_columns);
   };
   find<decltype(vramguard_fail_at)>(RTLD_DEFAULT, "vramguard_fail_at")("1");
   build();
@@ -48,7 +48,7 @@ EXPORT int build_on_a_full_device() {
   }
   Numbers found{};
   const bool is_alive = wp_cuda_context_check(nullptr) == 0 &&
-                        wp_memcpy_d2h(nullptr, found.data(), result, sizeof found, nullptr) &&
+                        wp_memcpy_d2h(nullptr, found.data(), sorted_columns, sizeof found, nullptr) &&
                         wp_cuda_context_check(nullptr) == 0;
   std::puts(!is_alive ? "lost" : found == Numbers{1, 2, 1, 0} ? "right" : "wrong");
   return std::fflush(stdout);
