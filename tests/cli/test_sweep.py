@@ -107,7 +107,8 @@ def test_a_graph_that_takes_memory_is_a_site():
     done = sweep("--", *PLANTED, "retries_a_graph", "never_launches_a_graph", "aborts_without_a_graph")
     assert (done.outcomes, done.result["not_reached"]) == (["completed", "crashed"], [])
     assert "asked for 64 MiB for cuGraphLaunch" in done.stderr
-    assert "VRAMGUARD_FAIL_AT made the device look full" in done.stderr
+    again = run("sh", "-c", done.sites[1]["reproduce"], shim=False, env={"PATH": f"{COMMAND.parent}:{os.defpath}"})
+    assert "VRAMGUARD_FAIL_AT made the device look full" in again.stderr
     assert sweep("--stay-full", "--", *PLANTED, "retries_a_graph").outcomes == ["clean-error"]
 
 
