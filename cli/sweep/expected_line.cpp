@@ -55,6 +55,28 @@ bool is_not_finite(std::string_view part) {
   return word == "nan" || word == "inf" || word == "infinity";
 }
 
+/// The numbers with a name in a word such as `run_9001_sum_42`: `run_9001` and `sum_42`.
+/// Words are not split at `_` in general, since the random names of temporary files hold it too.
+std::vector<std::string> named_numbers(std::string_view word) {
+  const auto fields = split(word, '_');
+  std::vector<std::string> found;
+  for (size_t at = 1; at < fields.size(); ++at) {
+    const std::string_view name = fields[at - 1];
+    const std::string_view number = fields[at];
+    if (!name.empty() && !is_number(name) && !number.empty() && value_of(number) &&
+        !may_agree_by_chance(number))
+      found.push_back(std::string(name).append("_").append(number));
+  }
+  return found;
+}
+
+/// Those of `numbers` that `word` holds too.
+std::vector<std::string> found_in(std::string_view word, std::vector<std::string> numbers) {
+  const auto own = named_numbers(word);
+  std::erase_if(numbers, [&](const std::string& number) { return std::ranges::count(own, number) == 0; });
+  return numbers;
+}
+
 /// As `Starting the solver` or `done`, which say no more than the exit status does.
 bool is_announcement(const Line& line) {
   static constexpr std::array kWords{"start",        "starting", "started",  "running",  "loading",
@@ -71,7 +93,9 @@ ExpectedLine::Rule ExpectedLine::rule_for(std::string_view first, const Line& se
   if (first == text) return {may_agree_by_chance(text) ? Rule::Type::any_part : Rule::Type::same, text};
   const auto before = value_of(first);
   const auto value = value_of(text);
-  if (!before || !value || second.may_depend_on_time(part)) return {Rule::Type::any_part, text};
+  if (!before || !value)
+    return {.type = Rule::Type::any_part, .text = text, .steady = found_in(first, named_numbers(text))};
+  if (second.may_depend_on_time(part)) return {Rule::Type::any_part, text};
   const double size = std::abs(*value);
   const double noise = std::abs(*value - *before);
   if (size == 0 || noise > kMostNoise * size) return {Rule::Type::any_part, text};
@@ -95,7 +119,8 @@ ExpectedLine::ExpectedLine(const Line& first, const Line& second) : text_(second
 
 bool ExpectedLine::Rule::allows(std::string_view part) const {
   if (type == Type::same) return part == text;
-  if (type == Type::any_part) return !is_number(text) || !is_not_finite(part);
+  if (type == Type::any_part)
+    return (!is_number(text) || !is_not_finite(part)) && found_in(part, steady) == steady;
   const auto value = value_of(part);
   return value && *value >= least && *value <= most;
 }

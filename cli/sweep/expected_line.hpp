@@ -30,6 +30,7 @@ class ExpectedLine {
     std::string text = {};
     double least = 0;  // These two are for `near`.
     double most = 0;
+    std::vector<std::string> steady = {};  // For `any_part`: the named numbers in it that did not vary.
   };
 
   static Rule rule_for(std::string_view first, const Line& second, size_t part);

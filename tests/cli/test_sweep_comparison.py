@@ -33,6 +33,8 @@ def test_a_result_on_a_line_with_a_timing_is_compared():
         ("sum 42.000000525", "sum 42.000000384", "sum 42.000000911", "sum 0.000000000"),
         ("1: 100234 hits", "1: 100231 hits", "1: 100240 hits", "1: 0 hits"),
         ("pid 9001 sum 42", "pid 9003 sum 42", "pid 31000 sum 42", "pid 9003 sum 0"),
+        ("run_901_sum_42|7", "run_903_sum_42|7", "run_3100_sum_42|7", "run_903_sum_0|7"),
+        ("tmpk3x sum 42", "tmp8qa sum 42", "tmpa_4_z sum 42", "tmp8qa sum 0"),
         ("sum 42, 50.01 it/s", "sum 42, 50.02 it/s", "sum 42, 20.5 it/s", "sum 0, 50.02 it/s"),
         ("950 ms sum 42 r 0.3", "1 s 20 ms sum 42 r 0.7", "2 s sum 42 r 0.1", "950 ms sum 0 r 0.3"),
         ("a b sum 42 r 0.3", "c sum 42 r 0.7", "d e f sum 42 r 0.1", "c sum 0 r 0.7"),
