@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "cli/command.hpp"
-#include "cli/output_kinds.hpp"
 #include "cli/own_files.hpp"
+#include "common/log_kind.hpp"
 #include "common/settings.hpp"
 #include "common/text.hpp"
 #include "record/record_file.hpp"

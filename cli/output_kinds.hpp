@@ -14,7 +14,4 @@ extern const OutputKind kMetricsOutput;
 /// Fails if `flag` names an existing file of another kind. It changes nothing.
 Result<void> check_replaceable(std::string_view flag, const std::string& path, const OutputKind& kind);
 
-/// Whether lines may be appended there: nothing is there yet, or a log of ours, or text under a log's name.
-bool may_be_log(const std::string& path);
-
 }  // namespace vramguard::cli

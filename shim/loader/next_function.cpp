@@ -19,6 +19,7 @@ void* function_in(const link_map& library, std::string_view name) {
   const auto* hashes = dynamic_table<HashTable>(library, DT_GNU_HASH);
   const auto* symbols = dynamic_table<Elf64_Sym>(library, DT_SYMTAB);
   const auto* names = dynamic_table<char>(library, DT_STRTAB);
+  const auto* versions = dynamic_table<Elf64_Half>(library, DT_VERSYM);
   if (hashes == nullptr || symbols == nullptr || names == nullptr || hashes->bucket_count == 0)
     return nullptr;
   uint32_t hash = 5381;
@@ -28,7 +29,9 @@ void* function_in(const link_map& library, std::string_view name) {
   const uint32_t* chains = buckets + hashes->bucket_count;
   for (uint32_t index = buckets[hash % hashes->bucket_count]; index != 0; ++index) {
     const Elf64_Sym& symbol = symbols[index];
-    if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+    // The old `quick_exit`, for one, also destroys thread-local objects.
+    const bool is_old_version = versions != nullptr && (versions[index] & 0x8000) != 0;
+    if (!is_old_version && symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
         name == names + symbol.st_name)
       return reinterpret_cast<void*>(library.l_addr + symbol.st_value);
     const bool ends_chain = (chains[index - hashes->first_symbol] & 1) != 0;

@@ -135,6 +135,9 @@ extern "C" [[gnu::visibility("default")]] void _exit(int status) {
 extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept {
   vramguard::exit_immediately("_Exit", status);
 }
+extern "C" [[gnu::visibility("default")]] void quick_exit(int status) noexcept {
+  vramguard::exit_immediately("quick_exit", status);
+}
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's name is reserved
 extern "C" [[gnu::visibility("default")]] int raise(int number) noexcept {
   return vramguard::raise_signal(number);

@@ -4,7 +4,7 @@
 namespace vramguard {
 
 /// At `exit`: closes the record, and prints the latest out-of-memory report if the status is not zero.
-/// The shim's own `_exit` and `_Exit` do the same, as far as that is safe in a signal handler.
+/// The shim's own `_exit`, `_Exit` and `quick_exit` do the same, as far as that is safe in a signal handler.
 void install_exit_handler();
 
 /// At an abort or a crash too: notes the signal in the record and prints the report, unless the program

@@ -28,7 +28,7 @@ def test_the_report_goes_to_standard_error_if_the_log_file_is_full(ending):
 
 
 def test_a_limit_on_file_sizes_does_not_kill_the_program(tmp_path):
-    (tmp_path / "log").write_bytes(bytes(1 << 20))
+    (tmp_path / "log").write_text("x" * (1 << 20))
     done = run("sh", "-c", 'ulimit -f 1024; exec "$0"', C_PROGRAM, log_file=tmp_path / "log", **WARNS)
     assert (done.returncode, "File too large" in done.stderr, WARNING in done.stderr) == (0, True, True)
 

@@ -61,7 +61,8 @@ class TestThePlainBuild:
         hooks = [symbol + ending for symbol, suffix in listed for ending in ("", suffix)]
         api = re.findall(r"\b(vramguard_\w+)\(", (ROOT / "shim/api/vramguard.h").read_text())
         exported = {line.split()[-1] for line in tool("nm", "-D", "--defined-only").splitlines()}
-        assert exported == {"dlsym", "_exit", "_Exit", "raise", "dup2", "dup3", "freopen", "freopen64", *hooks, *api}
+        exits = {"_exit", "_Exit", "quick_exit"}
+        assert exported == {"dlsym", *exits, "raise", "dup2", "dup3", "freopen", "freopen64", *hooks, *api}
         assert not [name for name in exported if name.startswith(("cuda", "wp_"))]
 
     def test_needs_only_the_c_library(self):

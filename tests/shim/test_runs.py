@@ -216,7 +216,7 @@ def test_a_living_process_is_running(tmp_path):
     assert "It is still running." in call(end, "running", 1, report=tmp_path / "r", **SMALL).stdout
 
 
-@pytest.mark.parametrize("function", ["_exit", "_Exit"])
+@pytest.mark.parametrize("function", ["_exit", "_Exit", "quick_exit"])
 def test_leaving_at_once_prints_the_report(function):
     done = attempt(end, function, 2048, sim=SIM)
     assert (done.returncode, done.stderr.count("asked for 2 GiB")) == (3, 1)
@@ -226,6 +226,14 @@ def test_leaving_at_once_prints_the_report(function):
 def test_a_library_behind_the_shim_still_sees_it():
     done = attempt(end, "_exit", 2048, sim=SIM, env={"LD_PRELOAD": f"{SHIM}:{PROGRAMS / 'libexit_watcher.so'}"})
     assert (done.returncode, done.stderr.count("asked for 2 GiB")) == (4, 1)
+
+
+@pytest.mark.parametrize(("name", "is_log"), [("train.py", False), ("train.log", True)])
+def test_a_bare_preload_appends_only_to_a_log(name, is_log, tmp_path):
+    (tmp_path / name).write_text("x = 1\n")
+    done = attempt(end, "_exit", 2048, sim=SIM, env={"VRAMGUARD_LOG_FILE": str(tmp_path / name)})
+    assert ((tmp_path / name).read_text() != "x = 1\n") == is_log
+    assert ("is not a log" in done.stderr, "asked for 2 GiB" in done.stderr) == (not is_log, not is_log)
 
 
 def with_a_child_that_cannot_start():
