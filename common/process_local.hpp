@@ -46,7 +46,7 @@ class Once {
 template <class T>
 class ProcessLocal {
  public:
-  T& operator*() {
+  [[gnu::always_inline]] T& operator*() {
     T* own = peek();
     return own != nullptr ? *own : replace();
   }

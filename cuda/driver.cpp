@@ -11,7 +11,7 @@ Driver::Driver(FunctionRef<void*(const char*)> find_symbol)
   VRAMGUARD_DRIVER_FUNCTIONS(VRAMGUARD_BIND)
 }
 
-int Driver::attribute(CUdevice device, CUdevice_attribute which) const {
+[[gnu::hot]] int Driver::attribute(CUdevice device, CUdevice_attribute which) const {
   int value = 0;
   return cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? value : 0;
 }
@@ -21,7 +21,7 @@ bool Driver::is_capturing(CUstream stream) const {
   return cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-CUcontext Driver::current_context() const {
+[[gnu::hot]] CUcontext Driver::current_context() const {
   CUcontext context = nullptr;
   return cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : nullptr;
 }
@@ -55,6 +55,14 @@ std::optional<size_t> Driver::free_bytes() const {
   size_t free = 0;
   size_t total = 0;
   return cuMemGetInfo(&free, &total) == CUDA_SUCCESS ? std::optional(free) : std::nullopt;
+}
+
+bool Driver::can_give(CUdevice device, size_t bytes) const {
+  const CUmemAllocationProp properties = memory_on(device);
+  CUmemGenericAllocationHandle handle = 0;
+  const CUresult status = cuMemCreate(&handle, bytes, &properties, 0);
+  if (status == CUDA_SUCCESS) cuMemRelease(handle);
+  return status != CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 std::optional<std::vector<CUgraphNode>> Driver::nodes_of(CUgraph graph) const {

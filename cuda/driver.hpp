@@ -151,9 +151,18 @@ struct Driver {
   /// The free memory of the current context's device. Nothing if the driver does not say.
   std::optional<size_t> free_bytes() const;
 
+  /// Whether the device has that much left, by taking it and giving it back. `free_bytes` includes a few MiB
+  /// that nothing can have, and leaves out managed memory, which gives way.
+  bool can_give(CUdevice device, size_t bytes) const;
+
   /// Nothing if the driver does not list them.
   std::optional<std::vector<CUgraphNode>> nodes_of(CUgraph graph) const;
 };
+
+/// What `cuMemCreate` is told for plain memory of a device.
+inline CUmemAllocationProp memory_on(CUdevice device) {
+  return {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
+}
 
 /// Whether `status` is a sticky error, after which the context can do no more work.
 bool ends_context(CUresult status);

@@ -105,7 +105,7 @@ const Site& Sites::advance_to(const CachedCall& call) {
   return *latest_.site;
 }
 
-const Site& Sites::here(const Query& query) {
+[[gnu::hot]] const Site& Sites::here(const Query& query) {
   const uint64_t rest = mix(key_of(query, query.library), readers_.python.fingerprint());
   std::optional<NativeStack> stack;
   {

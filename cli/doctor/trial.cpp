@@ -54,8 +54,7 @@ DeviceTrial::Outcome DeviceTrial::use(CUdeviceptr address) const {
 DeviceTrial::Outcome DeviceTrial::device_memory() const {
   if (driver_.attribute(device_, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) == 0)
     return {unsupported, "the driver reports none"};
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device_}}};
+  const CUmemAllocationProp properties = memory_on(device_);
   const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   size_t bytes = 0;
   CUmemGenericAllocationHandle memory = 0;

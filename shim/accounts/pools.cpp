@@ -92,7 +92,7 @@ Pools::Supply Pools::supply_of(CUmemoryPool pool) {
   return known != known_.end() ? known->second.supply : Supply{};
 }
 
-void Pools::note_use(CUdevice device, CUmemoryPool pool) {
+[[gnu::hot]] void Pools::note_use(CUdevice device, CUmemoryPool pool) {
   if (pool != nullptr) {
     add(pool, {.device = device});
   } else if ((devices_with_pools_.load() & bit_of(device)) == 0) {

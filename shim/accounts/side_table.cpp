@@ -14,7 +14,7 @@ record::TrackBlock* track_of(const Allocation& allocation) {
 
 }  // namespace
 
-void SideTable::count(const Allocation& allocation, int sign) {
+[[gnu::hot]] void SideTable::count(const Allocation& allocation, int sign) {
   const auto step = static_cast<uint64_t>(sign);  // Taking away wraps around.
   const uint64_t bytes = step * allocation.bytes;
   Tally& tally = tally_of(allocation.device);
@@ -101,7 +101,7 @@ void SideTable::while_locked(FunctionRef<void()> action) const {
   action();
 }
 
-void SideTable::insert(const Allocation& allocation, uint64_t claimed) noexcept {
+[[gnu::hot]] void SideTable::insert(const Allocation& allocation, uint64_t claimed) noexcept {
   const std::scoped_lock lock(mutex_);
   tally_of(allocation.device).claimed -= claimed;
   Allocation& slot = newest_[slot_of(allocation.address)];
@@ -114,7 +114,7 @@ void SideTable::insert(const Allocation& allocation, uint64_t claimed) noexcept 
   count(allocation, 1);
 }
 
-std::optional<Allocation> SideTable::remove(CUdeviceptr address) {
+[[gnu::hot]] std::optional<Allocation> SideTable::remove(CUdeviceptr address) {
   if (address == 0) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   Allocation& slot = newest_[slot_of(address)];

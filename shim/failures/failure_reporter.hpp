@@ -16,18 +16,18 @@ class FailureReporter : private Services {
       : Services(services), reclaimer_(reclaimer) {}
 
   /// Reports that a request of the calling thread has failed. A native that is running runs dry from here on.
-  void fail(Shortfall shortfall);
+  [[gnu::cold]] void fail(Shortfall shortfall);
 
   /// The same for a driver call in the current context. `graph_bytes` is the footprint, if the call maps a
   /// graph.
-  void fail_call(const DriverCall& call, uint64_t graph_bytes = 0, bool at_floor = false,
-                 bool injected = false);
+  [[gnu::cold]] void fail_call(const DriverCall& call, uint64_t graph_bytes = 0, bool at_floor = false,
+                               bool injected = false);
 
   /// Measures the device, and makes this the process's latest report. Returns what it measured.
   DeviceState keep_report(const Shortfall& shortfall);
 
   /// Counts a failure that `VRAMGUARD_FAIL_AT` is about to inject, and remembers its context.
-  void note_injection(CUdevice device, CUstream stream);
+  [[gnu::cold]] void note_injection(CUdevice device, CUstream stream);
 
   /// Notes `status` in the record if it means that the context can do no more work.
   void note_if_context_lost(CUresult status) const;

@@ -3,18 +3,12 @@
 namespace vramguard {
 namespace {
 
-/// The free figure can be too high by a page or so, and too low by all managed memory, which gives way. So
-/// where it leaves a doubt, or the device has no context to ask, only taking the memory tells.
+/// Where the free figure leaves a doubt, or the device has no context to ask, only taking the memory tells.
 bool device_can_give(const Driver& driver, CUdevice device, uint64_t bytes) {
   CUdevice current = 0;
   const bool can_ask = driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device;
-  if (can_ask && driver.free_bytes().value_or(0) >= bytes + kReserveStep) return true;
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
-  CUmemGenericAllocationHandle handle = 0;
-  const CUresult status = driver.cuMemCreate(&handle, bytes, &properties, 0);
-  if (status == CUDA_SUCCESS) driver.cuMemRelease(handle);
-  return status != kOutOfMemory;
+  return (can_ask && driver.free_bytes().value_or(0) >= bytes + kReserveStep) ||
+         driver.can_give(device, bytes);
 }
 
 /// The parts of a graph that are to be checked, and the one that a failure is about.
@@ -32,12 +26,6 @@ struct Candidates {
 };
 
 }  // namespace
-
-bool GraphAdmission::is_being_captured(CUstream stream) const {
-  if (!captures.any()) return false;
-  const RelaxedCapture relaxed(driver);
-  return driver.is_capturing(stream);
-}
 
 void GraphAdmission::note_instantiated(Caller caller, CUgraphExec executable, CUgraph graph) {
   accounts.graphs.forget(executable);  // An executable with this handle may have died with its context.
@@ -58,7 +46,7 @@ CUresult GraphAdmission::admit(const DriverCall& call, CUgraphExec executable, C
                                Forward forward) {
   const auto known = accounts.graphs.find(executable);
   const auto parts = known != nullptr ? std::span(*known) : std::span<const Graphs::Graph>();
-  const bool in_capture = !parts.empty() && is_being_captured(stream);
+  const bool in_capture = !parts.empty() && is_captured(stream);
   Candidates candidates{in_capture ? parts.first(0) : parts, parts.data()};
   const auto device = [&] { return parts.empty() ? locator.device_of(stream) : candidates.lacking->device; };
   Fit fit = Fit::fits;

@@ -23,7 +23,6 @@ class GraphAdmission : private LadderParts {
   CUresult admit(const DriverCall& call, CUgraphExec executable, CUstream stream, Use use, Forward forward);
 
  private:
-  bool is_being_captured(CUstream stream) const;
   bool injects_failure(const Graphs::Graph& graph, CUstream stream);
   Fit estimate_fit(const Graphs::Graph& graph, CUstream stream);
   bool device_has_room_for(const Graphs::Graph& graph, CUstream stream);

@@ -20,6 +20,15 @@ namespace {
 template <class Handler>
 constexpr bool kIsForSpill = std::is_base_of_v<hooks::ForSpill, Handler>;
 
+/// What a program calls hundreds of times in a step. The processor has run so much else between two such
+/// calls that they are paid for by the page of code, and `gnu::hot` has the linker put their functions
+/// together.
+constexpr std::array kFrequentHooks{HookId::id_cuMemAllocAsync,      HookId::id_cuMemFreeAsync,
+                                    HookId::id_cuLaunchKernel,       HookId::id_cuLaunchKernelEx,
+                                    HookId::id_cuMemsetD8Async,      HookId::id_cuMemcpyHtoDAsync_v2,
+                                    HookId::id_cuMemcpyDtoHAsync_v2, HookId::id_cuMemcpyDtoDAsync_v2,
+                                    HookId::id_cuKernelGetFunction,  HookId::id_cuFuncGetAttribute};
+
 template <HookId Id, class Function, class Handler>
 struct EntryPoint;
 
@@ -29,7 +38,18 @@ struct EntryPoint<Id, CUresult (*)(Args...), Handler> {
   static constexpr bool kPerThread = std::string_view(kHookNames[kIndex]).ends_with("_ptsz") ||
                                      std::string_view(kHookNames[kIndex]).ends_with("_ptds");
 
-  static CUresult enter(Args... args) noexcept {
+  static constexpr bool kIsFrequent = std::ranges::count(kFrequentHooks, Id) > 0;
+
+  static CUresult seldom(Args... args) noexcept { return handle(args...); }
+  [[gnu::hot]] static CUresult often(Args... args) noexcept { return handle(args...); }
+  static constexpr auto kFunction = [] {
+    if constexpr (kIsFrequent)
+      return &often;
+    else
+      return &seldom;
+  }();
+
+  [[gnu::always_inline]] static CUresult handle(Args... args) noexcept {
     const DriverLibrary* library = find_driver_library();
     if (library == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
     const auto real = reinterpret_cast<CUresult (*)(Args...)>(library->hooked[kIndex]);
@@ -66,6 +86,7 @@ struct EntryPoint<Id, nvmlReturn_t (*)(Args...), Handler> {
       return NVML_ERROR_MEMORY;
     }
   }
+  static constexpr auto kFunction = &enter;
 };
 
 }  // namespace
@@ -77,7 +98,7 @@ void vramguard_exports_end();
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define HOOK(symbol, type, handler)                                  \
   extern const std::type_identity_t<type> vramguard_entry_##symbol = \
-      EntryPoint<HookId::id_##symbol, type, hooks::handler>::enter;
+      EntryPoint<HookId::id_##symbol, type, hooks::handler>::kFunction;
 #include "shim/hooks/hooks.def"
 }
 

@@ -24,9 +24,6 @@ struct HookCall : DriverCall {
 /// The base of the handlers that only spill needs. With spill off, no lookup is answered with their hooks.
 struct ForSpill {};
 
-/// Spill must be on.
-inline CUresult submit_through_spill(Forward forward) { return core().spill->scheduler.submit(forward); }
-
 /// For calls that take device memory in an amount that only the driver knows.
 struct Retry {
   template <class Real, class... Args>

@@ -75,7 +75,7 @@ inline CUresult cannot_pin() {
 struct LookUp : ForSpill {
   template <class Real, class... Args>
   static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
-    return submit_through_spill([&] { return real(args...); });
+    return core().submit([&] { return real(args...); });
   }
 };
 
@@ -87,7 +87,7 @@ struct DescribePointer : ForSpill {
     CUresult status = block ? describe(*block, address, which, value, false) : CUDA_ERROR_NOT_SUPPORTED;
     if (status != CUDA_ERROR_NOT_SUPPORTED) return status;
     // The driver knows the other attributes, and how wide each is. The range must stay mapped while it looks.
-    status = submit_through_spill([&] { return real(value, which, address); });
+    status = core().submit([&] { return real(value, which, address); });
     if (status == CUDA_SUCCESS) correct(address, which, value, block);
     return status;
   }
@@ -97,7 +97,7 @@ struct DescribePointer : ForSpill {
     const auto block = core().spill->allocator.block_at(address);
     // A gap between our allocations gets the answers for an address that the driver has never heard of.
     const CUdeviceptr asked = !block && core().spill->allocator.owns(address) ? 1 : address;
-    const CUresult status = submit_through_spill([&] { return real(count, which, values, asked); });
+    const CUresult status = core().submit([&] { return real(count, which, values, asked); });
     for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
       if (block) describe(*block, address, which[i], values[i], true);
       correct(address, which[i], values[i], block);

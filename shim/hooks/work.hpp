@@ -11,7 +11,7 @@ namespace vramguard::hooks {
 
 struct Launch {
   template <class Real, class... Args>
-  static CUresult handle(const HookCall& call, Real real, Args... args) {
+  [[gnu::always_inline]] static CUresult handle(const HookCall& call, Real real, Args... args) {
     warp::new_arrays.clear();
     if (const auto answer =
             warp::screen([&] { return warp::Work{.kernel = kernel_call(args...), .caller = call.caller}; }))
@@ -21,17 +21,17 @@ struct Launch {
     return launch_through_spill(call, kernel_call(args...), [&] { return real(args...); });
   }
 
-  static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel, Forward forward) {
+  [[gnu::noinline]] static CUresult launch_through_spill(const HookCall& call, spill::KernelCall kernel,
+                                                         Forward forward) {
     kernel.stream = call.name_of(kernel.stream);
     Core& parts = core();
     const spill::Work work{kernel.stream, kernel};
     const auto handle = reinterpret_cast<uintptr_t>(kernel.function);
+    if (!parts.kernel_loader.may_load(call, handle))
+      return Retry::handle(call, [&] { return parts.spill->scheduler.submit(work, forward); });
     // Placement may take device memory, which it must not do once room has been made for the kernel's code.
-    const bool is_new = parts.kernel_loader.may_load(call, handle);
-    if (is_new) parts.spill->scheduler.place(work);
-    return parts.kernel_loader.use(call, handle, [&] {
-      return is_new ? parts.submit(forward) : parts.spill->scheduler.submit(work, forward);
-    });
+    parts.spill->scheduler.place(work);
+    return parts.kernel_loader.use_for_the_first_time(call, handle, [&] { return parts.submit(forward); });
   }
 
   static spill::KernelCall kernel_call(CUfunction function, uint64_t x, uint64_t y, uint64_t z,
@@ -57,7 +57,7 @@ struct Submit {
       return warp::Work{.may_write_anywhere = !std::string_view(call.symbol).starts_with("cuStreamWait")};
     };
     if (const auto answer = warp::screen(describe)) return *answer;
-    return config().settings.spill ? submit_through_spill([&] { return real(args...); }) : real(args...);
+    return core().submit([&] { return real(args...); });
   }
 };
 
@@ -66,7 +66,8 @@ struct Submit {
 template <size_t ElementBytes>
 struct Transfer {
   template <class Real, class To, class From, class... Rest>
-  static CUresult handle(const HookCall& call, Real real, To to, From from, size_t count, Rest... rest) {
+  [[gnu::always_inline]] static CUresult handle(const HookCall& call, Real real, To to, From from,
+                                                size_t count, Rest... rest) {
     const auto describe = [&] {
       return warp::Work{.to = if_of_type<CUdeviceptr>(to),
                         .from = if_of_type<CUdeviceptr>(from),

@@ -1,24 +1,21 @@
 #include "shim/kernels/kernel_loader.hpp"
 
+#include "common/hash.hpp"
+
 namespace vramguard {
 
 /// The driver takes memory for code in steps of this size.
 constexpr size_t kCodePage = 2 * kMiB;
 constexpr size_t kSureRoomForCode = 4 * kCodePage;
 
-CUmemGenericAllocationHandle KernelLoader::take_page(CUdevice device) const {
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
-  CUmemGenericAllocationHandle page = 0;
-  return driver.cuMemCreate(&page, kCodePage, &properties, 0) == CUDA_SUCCESS ? page : 0;
-}
-
 void KernelLoader::set_page_aside(CUdevice device) {
   auto& slot = pages_[index_of(device)];
   if (slot.load() != 0 || driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0) return;
   const RelaxedCapture relaxed(driver);
-  const CUmemGenericAllocationHandle page = take_page(device);
-  if (CUmemGenericAllocationHandle none = 0; page != 0 && !slot.compare_exchange_strong(none, page))
+  const CUmemAllocationProp properties = memory_on(device);
+  CUmemGenericAllocationHandle page = 0;
+  if (driver.cuMemCreate(&page, kCodePage, &properties, 0) != CUDA_SUCCESS) return;
+  if (CUmemGenericAllocationHandle none = 0; !slot.compare_exchange_strong(none, page))
     driver.cuMemRelease(page);
 }
 
@@ -27,28 +24,33 @@ bool KernelLoader::give_up_page(CUdevice device) {
   return page != 0 && driver.cuMemRelease(page) == CUDA_SUCCESS;
 }
 
-// Code is outside the limit. The driver's free figure includes a few MiB that nothing can have, and leaves
-// out managed memory, which gives way. So near the end only taking a page tells.
+// Code is outside the limit.
 bool KernelLoader::has_room(CUdevice device) const {
-  if (driver.free_bytes().value_or(SIZE_MAX) >= kSureRoomForCode ||
-      driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0)
-    return true;
-  const CUmemGenericAllocationHandle page = take_page(device);
-  return page != 0 && driver.cuMemRelease(page) == CUDA_SUCCESS;
+  return driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 || driver.can_give(device, kCodePage);
 }
 
-bool KernelLoader::may_load(const DriverCall& call, uint64_t kernel) {
+[[gnu::hot]] bool KernelLoader::may_load(const DriverCall& call, uint64_t kernel) {
   CUcontext context = driver.current_context();
+  const uint64_t key = mix(mix(mix(0, kernel), reinterpret_cast<uintptr_t>(context)),
+                           reinterpret_cast<uintptr_t>(call.symbol)) |
+                       1;
+  std::atomic<uint64_t>& recent = recently_used_[(key >> 1) % recently_used_.size()];
+  if (recent.load(std::memory_order_relaxed) == key) return false;
   const std::scoped_lock lock(mutex_);
-  return !used_.contains({kernel, context, nullptr}) && !used_.contains({kernel, context, call.symbol});
+  if (!used_.contains({kernel, context, nullptr}) && !used_.contains({kernel, context, call.symbol}))
+    return true;
+  recent.store(key, std::memory_order_relaxed);
+  return false;
 }
 
-CUresult KernelLoader::use(const DriverCall& call, uint64_t kernel, Forward forward) {
-  if (!may_load(call, kernel)) {
-    const CUresult status = forward();
-    return status == kOutOfMemory ? ladder_.retry(call, forward) : status;
-  }
-  const CUresult status = use_for_the_first_time(call, forward);
+[[gnu::hot]] CUresult KernelLoader::use(const DriverCall& call, uint64_t kernel, Forward forward) {
+  if (may_load(call, kernel)) return use_for_the_first_time(call, kernel, forward);
+  const CUresult status = forward();
+  return status == kOutOfMemory ? ladder_.retry(call, forward) : status;
+}
+
+CUresult KernelLoader::use_for_the_first_time(const DriverCall& call, uint64_t kernel, Forward forward) {
+  const CUresult status = load(call, forward);
   const std::string_view symbol = call.symbol;
   const bool has_loaded = symbol.starts_with("cuLaunch") || symbol == "cuKernelGetFunction";
   CUcontext context = driver.current_context();
@@ -57,7 +59,7 @@ CUresult KernelLoader::use(const DriverCall& call, uint64_t kernel, Forward forw
   return status;
 }
 
-CUresult KernelLoader::use_for_the_first_time(const DriverCall& call, Forward forward) {
+CUresult KernelLoader::load(const DriverCall& call, Forward forward) {
   const CUdevice device = locator.device_of(nullptr);
   const bool is_native = this_thread.native != nullptr;
   std::unique_lock turn(turn_, std::defer_lock);
@@ -93,6 +95,7 @@ CUresult KernelLoader::use_for_the_first_time(const DriverCall& call, Forward fo
 void KernelLoader::forget_kernels() {
   const std::scoped_lock lock(mutex_);
   used_.clear();
+  std::ranges::fill(recently_used_, 0);
 }
 
 void KernelLoader::context_ended(CUcontext context) {
@@ -101,6 +104,7 @@ void KernelLoader::context_ended(CUcontext context) {
   }
   const std::scoped_lock lock(mutex_);
   std::erase_if(used_, [&](const auto& use) { return std::get<CUcontext>(use) == context; });
+  std::ranges::fill(recently_used_, 0);
 }
 
 }  // namespace vramguard

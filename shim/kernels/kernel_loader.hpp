@@ -25,6 +25,9 @@ class KernelLoader : private LadderParts {
   /// out-of-memory and the driver is not asked.
   CUresult use(const DriverCall& call, uint64_t kernel, Forward forward);
 
+  /// The same, where `may_load` has said yes.
+  [[gnu::cold]] CUresult use_for_the_first_time(const DriverCall& call, uint64_t kernel, Forward forward);
+
   /// Takes the device's page, if there is room and it does not have it yet.
   void set_page_aside(CUdevice device);
 
@@ -35,8 +38,7 @@ class KernelLoader : private LadderParts {
   void context_ended(CUcontext context);
 
  private:
-  CUresult use_for_the_first_time(const DriverCall& call, Forward forward);
-  CUmemGenericAllocationHandle take_page(CUdevice device) const;
+  CUresult load(const DriverCall& call, Forward forward);
   bool give_up_page(CUdevice device);
   bool has_room(CUdevice device) const;
 
@@ -50,6 +52,8 @@ class KernelLoader : private LadderParts {
   std::mutex mutex_;
   // With the call that was made, since not every one loads. Null is one that does.
   std::set<std::tuple<uint64_t, CUcontext, const char*>> used_;
+  // Hashes of some of those, which a launch can check without the lock.
+  std::array<std::atomic<uint64_t>, 1024> recently_used_{};
 };
 
 }  // namespace vramguard

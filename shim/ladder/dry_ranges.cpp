@@ -78,7 +78,7 @@ CUresult DryRanges::back(const Range& range) {
   const RelaxedCapture relaxed(driver);
   const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, {range.device}},
                                CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = access.location};
+  const CUmemAllocationProp properties = memory_on(access.location.id);
   CUmemGenericAllocationHandle memory = 0;
   CUresult status = driver.cuMemCreate(&memory, range.bytes, &properties, 0);
   if (status != CUDA_SUCCESS) return status;

@@ -12,7 +12,7 @@ bool takes_dry_range(const NativeScope* native, const Request& request) {
 
 }  // namespace
 
-void Ladder::find_device_and_site(AllocationAttempt& attempt) {
+[[gnu::hot]] void Ladder::find_device_and_site(AllocationAttempt& attempt) {
   const Request& request = attempt.request;
   attempt.device = request.device ? *request.device : locator.device_of(request.stream);
   const char* native = attempt.native != nullptr ? attempt.native->name : nullptr;
@@ -28,7 +28,7 @@ void Ladder::count_request(AllocationAttempt& attempt) {
   if (attempt.injected) failures.note_injection(attempt.device, attempt.request.stream);
 }
 
-CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDriver ask) {
+[[gnu::hot]] CUresult Ladder::allocate(const Request& request, CUdeviceptr* address, AskDriver ask) {
   NativeScope* native = this_thread.native;
   AllocationAttempt attempt{{request, address, ask}, native};
   if (native != nullptr && request.bytes >= kImpossibleBytes && !native->is_dry) {
@@ -106,7 +106,7 @@ bool Ladder::from_reservation(Reservation::Buffer* planned, AllocationAttempt& a
   return true;
 }
 
-CUresult Ladder::from_device(AllocationAttempt& attempt) {
+[[gnu::hot]] CUresult Ladder::from_device(AllocationAttempt& attempt) {
   CUresult status = CUDA_SUCCESS;
   if (spill != nullptr && attempt.place == Place::device && spill->devices.works_on(attempt.device)) {
     status = from_device_or_spill(attempt);
@@ -177,7 +177,7 @@ CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
   return CUDA_SUCCESS;
 }
 
-void Ladder::record(const AllocationAttempt& attempt) {
+[[gnu::hot]] void Ladder::record(const AllocationAttempt& attempt) {
   const Request& request = attempt.request;
   const bool outlives_context =
       request.stream != nullptr || request.kind == Kind::vmm || attempt.place == Place::loan;
@@ -202,7 +202,7 @@ void Ladder::record(const AllocationAttempt& attempt) {
   }
 }
 
-CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
+[[gnu::hot]] CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
   if (NativeScope* native = this_thread.native) {
     native->note_freed(address);
     if (native->reservation.return_spare(address)) return CUDA_SUCCESS;
@@ -222,8 +222,8 @@ CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
   return status;
 }
 
-Reservation::Buffer Ladder::reserve(const Request& request, NativeScope& native,
-                                    std::optional<Shortfall>& shortfall) {
+[[gnu::hot]] Reservation::Buffer Ladder::reserve(const Request& request, NativeScope& native,
+                                                 std::optional<Shortfall>& shortfall) {
   CUdeviceptr address = 0;
   const auto ask = [&](size_t& bytes) {
     return request.kind == Kind::pool ? driver.cuMemAllocAsync(&address, bytes, request.stream)
@@ -238,7 +238,7 @@ Reservation::Buffer Ladder::reserve(const Request& request, NativeScope& native,
   return {request.bytes, status == CUDA_SUCCESS ? address : 0, attempt.place};
 }
 
-void Ladder::release(CUdeviceptr address, CUstream stream) {
+[[gnu::hot]] void Ladder::release(CUdeviceptr address, CUstream stream) {
   const auto forward = [&] {
     return stream != nullptr ? driver.cuMemFreeAsync(address, stream) : driver.cuMemFree(address);
   };

@@ -67,7 +67,7 @@ class Ladder : private LadderParts {
   void release(CUdeviceptr address, CUstream stream);
 
   /// The fall-backs of a driver call that has just run out of memory: reclaim, then eviction, then a report.
-  CUresult retry(const DriverCall& call, Forward forward);
+  [[gnu::cold]] CUresult retry(const DriverCall& call, Forward forward);
 
   /// Releases the running native's reserved buffers, and reclaims. Returns whether a retry is worth making.
   bool make_room(CUdevice device, CUstream stream);
@@ -88,10 +88,10 @@ class Ladder : private LadderParts {
   CUresult from_driver(AllocationAttempt& attempt) {
     return attempt.injected ? kOutOfMemory : ceilings.allocate(attempt);
   }
-  CUresult reclaim_and_retry(AllocationAttempt& attempt, Forward ask);
-  CUresult from_spare_or_loan(AllocationAttempt& attempt, bool planned);
-  CUresult from_loan(AllocationAttempt& attempt);
-  CUresult from_dry_range(AllocationAttempt& attempt);
+  [[gnu::cold]] CUresult reclaim_and_retry(AllocationAttempt& attempt, Forward ask);
+  [[gnu::cold]] CUresult from_spare_or_loan(AllocationAttempt& attempt, bool planned);
+  [[gnu::cold]] CUresult from_loan(AllocationAttempt& attempt);
+  [[gnu::cold]] CUresult from_dry_range(AllocationAttempt& attempt);
   void record(const AllocationAttempt& attempt);
 
   // The steps that use spill, in spilling.cpp.

@@ -10,7 +10,7 @@
 #error "vramguard runs on x86-64 and aarch64"
 #endif
 
-#define BEGIN_FUNCTION(name) .text; .globl name; .type name, %function; .balign 16; name: .cfi_startproc; LANDING_PAD
+#define BEGIN_FUNCTION(name) .globl name; .type name, %function; .balign 16; name: .cfi_startproc; LANDING_PAD
 #define END_FUNCTION(name) .cfi_endproc; .size name, . - name
 
 /* Without this note, loading the library would make the host's stack executable. */

@@ -2,7 +2,7 @@
 #include "shim/loader/asm.h"
 #include "shim/loader/trampoline_layout.h"
 
-    .text
+    .section .text.hot, "ax", %progbits
     .globl vramguard_trampolines
     .type vramguard_trampolines, %function
     .balign TRAMPOLINE_BYTES

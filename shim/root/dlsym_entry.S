@@ -5,6 +5,7 @@
    instead of returning that result. */
 #include "shim/loader/asm.h"
 
+    .text
 BEGIN_FUNCTION(dlsym)
 #if defined(__x86_64__)
     mov (%rsp), %rdx

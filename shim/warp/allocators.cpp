@@ -52,7 +52,7 @@ void allocate(const Wrapper& wrapper, CallFrame& frame) {
   if (!config().settings.spill || !allocate_for_graph(wrapper, frame)) wrapper.forward(frame);
 }
 
-void allocate_for_warp(const Wrapper& wrapper, CallFrame& frame) {
+[[gnu::hot]] void allocate_for_warp(const Wrapper& wrapper, CallFrame& frame) {
   const Override allocating(this_thread.allocating_for, &wrapper.warp.library);
   allocate(wrapper, frame);
   if (frame.result == 0) wrapper.warp.absorb_stale_error();
@@ -73,7 +73,7 @@ void allocate_array(const Wrapper& wrapper, CallFrame& frame) {
 
 }  // namespace
 
-void run_allocator(Wrapper& wrapper, CallFrame& frame) {
+[[gnu::hot]] void run_allocator(Wrapper& wrapper, CallFrame& frame) {
   if (this_thread.allocating_for != nullptr)
     return allocate(wrapper, frame);  // One allocator calling another.
   if (GuardedCall* call = calling_native(wrapper)) {
@@ -99,14 +99,14 @@ void run_allocator(Wrapper& wrapper, CallFrame& frame) {
                           CubStart::Need::later);
 }
 
-bool may_free(CUdeviceptr address) {
+[[gnu::hot]] bool may_free(CUdeviceptr address) {
   if (inside_deallocator) return true;
   if (being_destroyed != nullptr && std::erase(being_destroyed->lost_buffers, address) > 0) return false;
   GuardedCall* call = GuardedCall::running();
   return call == nullptr || call->may_free(address);
 }
 
-void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
+[[gnu::hot]] void run_deallocator(Wrapper& wrapper, CallFrame& frame) {
   const auto address = static_cast<CUdeviceptr>(Arguments(wrapper.signature, frame)[Arg::address]);
   if (!may_free(address) || (!inside_deallocator && config().settings.spill && core_if_made() != nullptr &&
                              core().ladder.free_for_graph(address)))

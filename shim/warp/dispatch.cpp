@@ -15,7 +15,7 @@ namespace {
 
 /// ctypes has no way to hear of a failure but `errcheck`. Without ours, the best that is left is to log it
 /// and set Python's error, which the interpreter then reports as the cause of a SystemError.
-void deliver_failure(const Wrapper& wrapper) {
+[[gnu::hot]] void deliver_failure(const Wrapper& wrapper) {
   const Failure* failure = last_failure();
   if (failure == nullptr || inside_container) return;
   failure_awaits_python = wrapper.raises_in_python;
@@ -23,7 +23,7 @@ void deliver_failure(const Wrapper& wrapper) {
     config().log.write(LogLevel::error, failure->message);
 }
 
-void run_native(Wrapper& wrapper, CallFrame& frame) {
+[[gnu::hot]] void run_native(Wrapper& wrapper, CallFrame& frame) {
   if (this_thread.native != nullptr || !is_driver_known()) {
     GuardedCall* outer = GuardedCall::running();
     if (outer != nullptr && outer->is_about_same_kind(wrapper)) outer->inner_native = &wrapper;
@@ -118,7 +118,8 @@ void dispatch(Wrapper& wrapper, CallFrame& frame) {
 }  // namespace
 }  // namespace vramguard::warp
 
-extern "C" void vramguard_dispatch_call(vramguard::CallFrame* frame, uint32_t trampoline) noexcept {
+extern "C" [[gnu::hot]] void vramguard_dispatch_call(vramguard::CallFrame* frame,
+                                                     uint32_t trampoline) noexcept {
   try {
     vramguard::warp::dispatch(*vramguard::warp::wrapper_at(trampoline), *frame);
   } catch (const std::bad_alloc&) {

@@ -17,7 +17,7 @@ constinit bool has_key = false;
 
 const Failure* last_failure() noexcept { return latest; }
 
-void clear_failure() noexcept {
+[[gnu::hot]] void clear_failure() noexcept {
   delete latest;
   latest = nullptr;
   failure_awaits_python = false;

@@ -33,7 +33,7 @@ constexpr const char* kKeepsSize =
 
 }  // namespace
 
-GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
+[[gnu::hot]] GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
     : core_(core), wrapper_(wrapper), frame_(frame) {
   name = wrapper.name.c_str();
   can_run_dry = true;
@@ -48,7 +48,7 @@ GuardedCall::GuardedCall(Core& core, Wrapper& wrapper, CallFrame& frame)
   object_.context = named != nullptr ? named : callers_context_;
 }
 
-void GuardedCall::run() {
+[[gnu::hot]] void GuardedCall::run() {
   reserved_.plan(frame_, object_);
   destination_was_resized_ = std::ranges::any_of(
       reserved_.needs().destination.resized, [](CUdeviceptr array) { return new_arrays.contains(array); });
@@ -72,7 +72,7 @@ void GuardedCall::run() {
   if (borrowed > 0) announce_loan(wrapper_, *this);
 }
 
-bool GuardedCall::cub_can_run() {
+[[gnu::hot]] bool GuardedCall::cub_can_run() {
   if (describes_a_volume(wrapper_.name)) return true;
   const CubStart::State state =
       wrapper_.warp.cub.ensure(core_, wrapper_.warp, object_.context, CubStart::Need::now);
@@ -115,7 +115,7 @@ void GuardedCall::rehearse() {
 }
 
 // Nothing in this frame changes between the two returns of _setjmp.
-[[gnu::noinline]] void GuardedCall::enter(CallFrame& frame) {
+[[gnu::hot, gnu::noinline]] void GuardedCall::enter(CallFrame& frame) {
   entered_ = true;
   if (_setjmp(exit_) == 0) wrapper_.forward(frame);  // NOLINT(cert-err52-cpp)
 }
@@ -138,7 +138,7 @@ void GuardedCall::before_read(const void* target, size_t bytes) {
   _longjmp(exit_, 1);  // NOLINT(cert-err52-cpp)
 }
 
-bool GuardedCall::may_free(CUdeviceptr address) {
+[[gnu::hot]] bool GuardedCall::may_free(CUdeviceptr address) {
   if (address == 0) return true;
   if (!note_freed(address) && object_id_ != 0) {
     old_buffers_freed_.push_back(address);

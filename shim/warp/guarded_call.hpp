@@ -28,7 +28,7 @@ class GuardedCall : public NativeScope {
   void run();
 
   /// Makes the native run dry for a reason other than memory.
-  void stop(Failure::Cause cause, const std::string& why);
+  [[gnu::cold]] void stop(Failure::Cause cause, const std::string& why);
 
   /// Stops a builder that was given no items. Call it before a kernel or a read, where the builder would go
   /// out of bounds.
@@ -63,14 +63,14 @@ class GuardedCall : public NativeScope {
 
  private:
   bool cub_can_run();
-  void check_volume_of_no_points();
+  [[gnu::cold]] void check_volume_of_no_points();
   void rehearse();
   void enter(CallFrame& frame);
   bool has_made_object() const;
-  void clean_up();
+  [[gnu::cold]] void clean_up();
   void free_leftover_buffers();
   void remember_object();
-  void clear_mark();
+  [[gnu::cold]] void clear_mark();
   bool failed_before_writing() const;
   const char* mark_object();
   const char* mark_matrix();
@@ -78,7 +78,7 @@ class GuardedCall : public NativeScope {
   const char* add_mark(Quarantine::Mark mark, const char* damage);
   const char* mark_damage();
   bool can_run_again() const;
-  void report();
+  [[gnu::cold]] void report();
 
   Core& core_;
   Wrapper& wrapper_;

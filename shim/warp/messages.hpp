@@ -9,11 +9,12 @@ namespace vramguard::warp {
 
 /// Also makes it the process's latest report. `damage` is a sentence about the state that the call left,
 /// or null.
-Failure report_failure(Core& core, const std::string& native, const Shortfall& shortfall, const char* damage);
+[[gnu::cold]] Failure report_failure(Core& core, const std::string& native, const Shortfall& shortfall,
+                                     const char* damage);
 
 Failure report_impossible_request(const std::string& native, uint64_t bytes, const char* damage);
 
 /// For a call that completed on borrowed memory.
-void announce_loan(Wrapper& wrapper, const NativeScope& call);
+[[gnu::cold]] void announce_loan(Wrapper& wrapper, const NativeScope& call);
 
 }  // namespace vramguard::warp

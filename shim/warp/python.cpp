@@ -149,7 +149,7 @@ bool has_emptied_caches(const Api& api, Object* globals, const Failure& failure)
 
 /// `errcheck(result, function, arguments)`. Handing back the arguments tells ctypes to return the result as
 /// usual.
-Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexcept {
+[[gnu::hot]] Object* errcheck(Object* globals, Object* const* arguments, ssize_t count) noexcept {
   const Api& api = *known_api.peek();
   if (count != 3) return api.Py_BuildValue("");
   const auto as_usual = [&] {

@@ -13,7 +13,7 @@ void ReserveFirst::plan(const CallFrame& frame, const Object& object) {
   }
 }
 
-bool ReserveFirst::reserve() {
+[[gnu::hot]] bool ReserveFirst::reserve() {
   if (context_ == nullptr || wrapper_.warp.stream_of == nullptr ||
       (needs_.buffers.empty() && needs_.spare == 0 && needs_.growth == 0))
     return true;
@@ -77,12 +77,13 @@ void ReserveFirst::reserve_guessed() {
   reserve_spare(ignored);
 }
 
-void ReserveFirst::reserve_spare(std::optional<Shortfall>& refusal) {
+[[gnu::hot]] void ReserveFirst::reserve_spare(std::optional<Shortfall>& refusal) {
   const Override not_used_yet(native_.borrowed, native_.borrowed);
   if (needs_.spare > 0) native_.reservation.set_spare(take(needs_.spare, refusal));
 }
 
-[[gnu::noinline]] Reservation::Buffer ReserveFirst::take(size_t bytes, std::optional<Shortfall>& refusal) {
+[[gnu::hot, gnu::noinline]] Reservation::Buffer ReserveFirst::take(size_t bytes,
+                                                                   std::optional<Shortfall>& refusal) {
   return core_.ladder.reserve({.bytes = bytes,
                                .kind = native_.reservation.kind,
                                .stream = native_.reservation.stream,

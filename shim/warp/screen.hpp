@@ -27,11 +27,11 @@ struct Work {
 
 /// Drops the work of a native that runs dry, refuses work that would reach something half built, and gives
 /// memory to the dry ranges that Warp kept.
-std::optional<CUresult> screen_closely(const Work& work);
+[[gnu::cold]] std::optional<CUresult> screen_closely(const Work& work);
 
 /// The answer for work that must not reach the driver. `describe` makes the `Work`, and is seldom called.
 template <class Describe>
-std::optional<CUresult> screen(Describe describe) {
+[[gnu::always_inline]] inline std::optional<CUresult> screen(Describe describe) {
   if (screens_work.load(std::memory_order_relaxed)) return screen_closely(describe());
   if (NativeScope* native = this_thread.native) ++native->work_queued;
   return std::nullopt;

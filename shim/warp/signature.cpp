@@ -47,7 +47,7 @@ void Signature::write(std::span<uint64_t> registers, std::span<uint64_t> stack, 
   if (location.type != '\0') (location.on_stack ? stack : registers)[location.word] = value;
 }
 
-int64_t Signature::read(const CallFrame& frame, Arg which) const {
+[[gnu::hot]] int64_t Signature::read(const CallFrame& frame, Arg which) const {
   const Location& location = places_[static_cast<size_t>(which)];
   if (location.type == '\0') return 0;
   // The calling convention leaves the upper bits of a narrow argument undefined.

@@ -9,14 +9,14 @@ namespace vramguard::warp {
 namespace {
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc): these stand in for the real ones
-void* watched_malloc(size_t bytes) noexcept {
+[[gnu::hot]] void* watched_malloc(size_t bytes) noexcept {
   void* block = std::malloc(bytes);
   if (GuardedCall* call = GuardedCall::running(); call != nullptr && call->is_dry)
     call->staging.note_allocated(block, bytes);
   return block;
 }
 
-void watched_free(void* block) noexcept {
+[[gnu::hot]] void watched_free(void* block) noexcept {
   if (GuardedCall* call = GuardedCall::running(); call != nullptr && call->is_dry)
     call->staging.note_freed(block);
   std::free(block);

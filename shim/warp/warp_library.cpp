@@ -79,7 +79,7 @@ void WarpLibrary::stop_relying_on(std::string_view function, std::string_view wh
     config().log.warn(formatted("in Warp {}, {} {}. So {}.", printable(version), function, why, loss));
 }
 
-bool WarpLibrary::absorb_stale_error() const {
+[[gnu::hot]] bool WarpLibrary::absorb_stale_error() const {
   if (this_thread.told_out_of_memory.front() == nullptr || !this_thread.forget_out_of_memory(library) ||
       !clear_last_error())
     return false;

@@ -128,6 +128,25 @@ def test_a_first_scan_that_finds_no_room_does_not_spoil_the_later_ones(version, 
     assert [name for name in names if not seen.get(name, {}).get("right")] == []
 
 
+def first_scan_of_a_process_that_began_short(leave_mib):
+    """Too little is free for the guard to start CUB early."""
+    bench, cases = load()
+    ballast = Ballast(leave_mib * MIB)
+    case = cases["ScanInt"](bench)
+    error = shim.error_of(case.call)
+    first = type(error).__name__ if error else bool(case.is_right())
+    ballast.release()
+    case.call()
+    return first, bool(case.is_right())
+
+
+@pytest.mark.parametrize("leave_mib", [48, 64, 96])
+def test_a_first_scan_with_little_room_does_not_spoil_the_later_ones(leave_mib, record_property):
+    first, with_room = call(first_scan_of_a_process_that_began_short, leave_mib, warp=MAIN).value
+    record_property("first", first)
+    assert (first in (True, "NativeMemoryError"), with_room) == (True, True)
+
+
 def scan_again_with_room():
     bench, cases = load()
     case = cases["SumFloat"](bench)

@@ -7,10 +7,7 @@
 namespace vramguard::vmm {
 
 Frames::Frames(const Driver& driver, CUdevice device, bool keeps_frames)
-    : driver_(driver),
-      keeps_frames_(keeps_frames),
-      properties_{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}} {
+    : driver_(driver), keeps_frames_(keeps_frames), properties_(memory_on(device)) {
   add_peer(device);
 }
 
