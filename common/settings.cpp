@@ -66,7 +66,7 @@ Result<void> assign_loan(std::string_view value, Settings& settings) {
   return result;
 }
 
-constexpr std::array<Setting, 14> kSettings{{
+constexpr std::array<Setting, 15> kSettings{{
     {"ALLOY_MPM_MEMORY_CHECK", "--no-check", "", "Skip the MPM plan and graph admission",
      assign<&Settings::memory_check, parse_switch>},
     {"VRAMGUARD_GUARD", "--no-guard", "", "Leave Warp's natives bare, for comparison",
@@ -102,6 +102,9 @@ constexpr std::array<Setting, 14> kSettings{{
     {"VRAMGUARD_WARP_TABLE", "", "on|unaudited|off",
      "How much the guard takes from its table of natives (on)",
      assign<&Settings::warp_table, parse_warp_table>},
+    {"VRAMGUARD_SPILL_AUDIT", "", "on|off",
+     "With spill on, run each closed kernel with all other memory unmapped (off)",
+     assign<&Settings::spill_audit, parse_switch>},
 }};
 
 std::string unknown_variable(std::string_view name) {

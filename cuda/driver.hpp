@@ -43,6 +43,7 @@
   F(cuEventQuery)                          \
   F(cuEventRecord)                         \
   F(cuEventSynchronize)                    \
+  F(cuFuncGetName)                         \
   F(cuFuncGetParamInfo)                    \
   F(cuGetErrorName)                        \
   F(cuGraphChildGraphNodeGetGraph)         \
@@ -57,6 +58,7 @@
   F(cuGraphRetainUserObject)               \
   F(cuGraphUpload)                         \
   F(cuInit)                                \
+  F(cuKernelGetName)                       \
   F(cuKernelGetParamInfo)                  \
   F(cuLaunchKernel)                        \
   F(cuMemAddressFree)                      \

@@ -7,6 +7,8 @@
 #include <libunwind.h>
 #endif
 
+#include <array>
+
 #include "common/real_dlsym.hpp"
 #include "common/symbol_table.hpp"
 
@@ -83,5 +85,17 @@ Unwinder::Unwinder() = default;
 void Unwinder::walk(Visit visit) const { walk_with_libgcc(visit); }
 
 #endif
+
+std::vector<const Library*> Unwinder::libraries() const {
+  std::array<uintptr_t, 48> stack{};  // Nothing may throw inside the walk.
+  size_t depth = 0;
+  walk([&](uintptr_t address, uintptr_t /*stack_pointer*/, uintptr_t /*usual_place*/) {
+    stack[depth++] = address;
+    return depth < stack.size();
+  });
+  std::vector<const Library*> libraries(depth);
+  for (size_t i = 0; i < depth; ++i) libraries[i] = &library_of(reinterpret_cast<const void*>(stack[i]));
+  return libraries;
+}
 
 }  // namespace vramguard

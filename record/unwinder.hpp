@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "common/function_ref.hpp"
+#include "record/libraries.hpp"
 
 namespace vramguard {
 
@@ -22,6 +24,9 @@ class Unwinder {
 
   /// Innermost frame first.
   void walk(Visit visit) const;
+
+  /// The library of each of the innermost frames.
+  std::vector<const Library*> libraries() const;
 
  private:
   struct Libunwind;

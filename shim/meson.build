@@ -6,9 +6,8 @@ shim_exports = custom_target(
 )
 
 # Each folder adds its sources: to the first list what can be tested without intercepting anything.
-logic_sources = []
-door_sources = files('api/api.cpp', 'api/memory.cpp', 'api/meters.cpp', 'api/plan.cpp',
-                     'loader/import_slots.cpp', 'loader/next_function.cpp')
+logic_sources = files('loader/import_slots.cpp')
+door_sources = files('api/api.cpp', 'api/memory.cpp', 'api/meters.cpp', 'api/plan.cpp', 'loader/next_function.cpp')
 foreach folder : ['accounts', 'failures', 'graphs', 'hooks', 'kernels', 'ladder', 'limits', 'process', 'root', 'spill', 'warp']
   subdir(folder)
 endforeach

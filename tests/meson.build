@@ -89,6 +89,9 @@ executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
 shared_module('newer', 'programs/loader/newer_library.cpp', dependencies: base)
 c10 = shared_library('c10', 'programs/mock_torch/c10.cpp', dependencies: base)
 shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', link_with: c10, dependencies: base, kwargs: any_driver)
+cublas = shared_library('cublas_mock', 'programs/mock_torch/cublas.cpp', dependencies: base, kwargs: any_driver)
+shared_library('torch_cuda', 'programs/mock_torch/torch_cuda.cpp', link_with: cublas, dependencies: base,
+               link_args: '-Wl,--allow-shlib-undefined')
 shared_library('exit_watcher', 'programs/exit_watcher.cpp')
 shared_library('future_python', 'programs/future_python.cpp')
 shared_library('ailing_driver', 'programs/ailing_driver.cpp', link_with: healthy_driver, dependencies: common)

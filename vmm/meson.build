@@ -1,10 +1,11 @@
 engine_sources = files(
   'engine/completion.cpp', 'engine/copies.cpp', 'engine/frames.cpp', 'engine/host_arena.cpp', 'engine/host_block.cpp',
-  'engine/mover.cpp', 'engine/residency.cpp', 'engine/store_tier.cpp',
+  'engine/mover.cpp', 'engine/relay.cpp', 'engine/residency.cpp', 'engine/store_tier.cpp',
 )
 vmm_engine = static_library('vmm_engine', custom_target(output: 'engine_unit.cpp', input: engine_sources, kwargs: unit),
                             dependencies: base)
-placement_sources = files('placement/placement.cpp')
+placement_sources = files('placement/forecast.cpp', 'placement/placement.cpp', 'placement/prospects.cpp',
+                          'placement/timetable.cpp')
 placement = static_library('placement', custom_target(output: 'placement_unit.cpp', input: placement_sources, kwargs: unit),
                            dependencies: base)
 

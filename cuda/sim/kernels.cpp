@@ -24,6 +24,7 @@ struct CUfunc_st {
   }
 
   vramguard::sim::Kernel kernel;
+  std::string name{kernel.name};
   std::vector<Parameter> parameters;
   size_t packed_bytes = 0;
   bool loaded = false;
@@ -179,7 +180,13 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t* paramOff
   return give(paramOffset, func->parameters[paramIndex].offset);
 }
 
+CUresult cuFuncGetName(const char** name, CUfunction hfunc) {
+  return hfunc != nullptr ? give(name, hfunc->name.c_str()) : CUDA_ERROR_INVALID_HANDLE;
+}
+
 // There are no libraries here, so no handle is a kernel's.
+CUresult cuKernelGetName(const char** /*name*/, CUkernel /*hfunc*/) { return CUDA_ERROR_INVALID_HANDLE; }
+
 CUresult cuKernelGetParamInfo(CUkernel /*kernel*/, size_t /*paramIndex*/, size_t* /*paramOffset*/,
                               size_t* /*paramSize*/) {
   return CUDA_ERROR_INVALID_HANDLE;
@@ -193,4 +200,8 @@ CUresult vramguard_sim_make_function(CUfunction* function, void (*run)(const uin
                 &made->emplace_back(Kernel{
                     .run = run, .parameter_count = parameter_count, .parameter_sizes = parameter_sizes}));
   });
+}
+
+CUresult vramguard_sim_name_function(CUfunction function, const char* name) {
+  return when_initialized([&] { return give(&function->name, std::string(name)); });
 }

@@ -50,6 +50,8 @@ CUresult vramguard_sim_set_attribute(CUdevice device, CUdevice_attribute attribu
 CUresult vramguard_sim_make_function(CUfunction* function, void (*run)(const uint64_t* parameters),
                                      size_t parameter_count, const uint32_t* parameter_sizes);
 
+CUresult vramguard_sim_name_function(CUfunction function, const char* name);
+
 /// Simulates another process that holds some of the device. Real processes each get a simulated device of
 /// their own.
 CUresult vramguard_sim_add_process(CUdevice device, unsigned pid, uint64_t bytes);

@@ -150,7 +150,8 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* des
           mapping->second.access[one.location.id] = one.flags;
       }
     }
-    return valid_if(mprotect(host_pointer(ptr), size, PROT_READ | PROT_WRITE) == 0);
+    const int writing = desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READ ? 0 : PROT_WRITE;
+    return valid_if(mprotect(host_pointer(ptr), size, PROT_READ | writing) == 0);
   });
 }
 

@@ -37,6 +37,8 @@ struct Surroundings {
   void (*on_failure)() = [] {};
   bool (*is_known_function)(std::string_view) = [](std::string_view) { return true; };
   Sites::OnNewSite on_new_site = [](const Library& /*unused*/) {};
+  /// Whether the library is an allocator of which spill is told each tensor from now on.
+  bool (*hears_of_tensors)(const Library&) = [](const Library& /*unused*/) { return false; };
 };
 
 /// Owns everything that is known about who holds which memory. Each member has its own lock, so all are safe

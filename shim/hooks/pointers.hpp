@@ -79,6 +79,15 @@ struct LookUp : ForSpill {
   }
 };
 
+/// A call that puts one address, its only `void*`, into a tensor's descriptor.
+struct DescribeTensor : ForSpill {
+  template <class Real, class... Args>
+  static CUresult handle(const HookCall& /*call*/, Real real, Args... args) {
+    return core().spill->scheduler.look_up(
+        reinterpret_cast<CUdeviceptr>(std::get<void*>(std::tuple(args...))), [&] { return real(args...); });
+  }
+};
+
 struct DescribePointer : ForSpill {
   static CUresult handle(const HookCall& /*call*/, PFN_cuPointerGetAttribute_v4000 real, void* value,
                          CUpointer_attribute which, CUdeviceptr address) {
@@ -87,7 +96,7 @@ struct DescribePointer : ForSpill {
     CUresult status = block ? describe(*block, address, which, value, false) : CUDA_ERROR_NOT_SUPPORTED;
     if (status != CUDA_ERROR_NOT_SUPPORTED) return status;
     // The driver knows the other attributes, and how wide each is. The range must stay mapped while it looks.
-    status = core().submit([&] { return real(value, which, address); });
+    status = core().spill->scheduler.look_up(address, [&] { return real(value, which, address); });
     if (status == CUDA_SUCCESS) correct(address, which, value, block);
     return status;
   }
@@ -97,7 +106,8 @@ struct DescribePointer : ForSpill {
     const auto block = core().spill->allocator.block_at(address);
     // A gap between our allocations gets the answers for an address that the driver has never heard of.
     const CUdeviceptr asked = !block && core().spill->allocator.owns(address) ? 1 : address;
-    const CUresult status = core().submit([&] { return real(count, which, values, asked); });
+    const CUresult status =
+        core().spill->scheduler.look_up(asked, [&] { return real(count, which, values, asked); });
     for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
       if (block) describe(*block, address, which[i], values[i], true);
       correct(address, which[i], values[i], block);

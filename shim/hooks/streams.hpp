@@ -72,7 +72,7 @@ struct DestroyStream {
   static CUresult handle(const HookCall& /*call*/, PFN_cuStreamDestroy_v4000 real, CUstream stream) {
     core().lender.before_stream_ends(stream);
     core().captures.end(stream);
-    if (const auto& spill = core().spill) spill->access.recordings.forget(stream);
+    if (const auto& spill = core().spill) spill->before_stream_ends(stream);
     return real(stream);
   }
 };

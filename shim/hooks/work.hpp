@@ -31,7 +31,8 @@ struct Launch {
       return Retry::handle(call, [&] { return parts.spill->scheduler.submit(work, forward); });
     // Placement may take device memory, which it must not do once room has been made for the kernel's code.
     parts.spill->scheduler.place(work);
-    return parts.kernel_loader.use_for_the_first_time(call, handle, [&] { return parts.submit(forward); });
+    return parts.kernel_loader.use_for_the_first_time(
+        call, handle, [&] { return parts.spill->scheduler.submit({kernel.stream, kernel, true}, forward); });
   }
 
   static spill::KernelCall kernel_call(CUfunction function, uint64_t x, uint64_t y, uint64_t z,
@@ -96,7 +97,7 @@ struct Transfer {
 struct UnloadCode : ForSpill {
   template <class Real, class Code>
   static CUresult handle(const HookCall& /*call*/, Real real, Code code) {
-    core().spill->access.arguments.forget();
+    core().spill->access.forget_kernels();
     core().kernel_loader.forget_kernels();
     return real(code);
   }

@@ -8,7 +8,8 @@ using spill::Depth;
 using spill::Urgency;
 
 CUresult Ladder::from_spill(AllocationAttempt& attempt, Depth depth) {
-  const auto address = spill->allocator.allocate(attempt.request, attempt.device, depth);
+  const auto address =
+      spill->allocator.allocate(attempt.request, attempt.device, depth, *attempt.site->library);
   if (!address) {
     if (depth != Depth::device) attempt.why_no_spill = address.error().message;
     attempt.context = locator.context_on(attempt.device, attempt.request.stream);
@@ -23,7 +24,8 @@ CUresult Ladder::from_spill(AllocationAttempt& attempt, Depth depth) {
 // memory where the driver has no host memory for spill to map.
 Result<CUdeviceptr> Ladder::borrow(AllocationAttempt& attempt) {
   if (spill != nullptr && spill->allocator.could_serve(attempt.request, attempt.device)) {
-    auto loan = spill->allocator.allocate(attempt.request, attempt.device, Depth::loan);
+    auto loan =
+        spill->allocator.allocate(attempt.request, attempt.device, Depth::loan, *attempt.site->library);
     attempt.is_movable = static_cast<bool>(loan);
     if (loan || spill->totals.any_is_on_host()) return loan;
   }
@@ -45,7 +47,7 @@ bool Ladder::lets_caller_flush(const AllocationAttempt& attempt) {
 
 CUresult Ladder::from_device_or_spill(AllocationAttempt& attempt) {
   const Request& request = attempt.request;
-  const bool is_movable = spill->allocator.takes(request, attempt.device);
+  const bool is_movable = spill->allocator.takes(request, attempt.device, *attempt.site->library);
   if (is_movable && attempt.injected) return from_spill(attempt, Depth::only_host);
   if (is_movable && spill->devices.is_under_pressure(attempt.device) &&
       from_spill(attempt, Depth::host) == CUDA_SUCCESS)

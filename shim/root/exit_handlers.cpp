@@ -75,7 +75,10 @@ void at_exit(int status, void* /*unused*/) {
   // With no memory left, nothing can be logged.
   ignore_exceptions([&] {
     core().failures.check_injected_context();
-    if (const auto& spill = core().spill) spill->totals.log_exit_summary();
+    if (const auto& spill = core().spill) {
+      spill->halt();
+      spill->totals.log_exit_summary();
+    }
     if (note_exit(*record, status)) print_report(*record);
   });
 }

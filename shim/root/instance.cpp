@@ -15,7 +15,7 @@ struct ProcessCore : Core {
   explicit ProcessCore(const DriverLibrary& library)
       : Core(library.driver, vramguard::config(),
              {library.stacks, library.nvml, library.is_simulated, install_exit_handler,
-              install_crash_handlers, is_known_function, watch_pytorch}) {}
+              install_crash_handlers, is_known_function, watch_pytorch, is_watched_pytorch}) {}
 };
 constinit ProcessLocal<ProcessCore> instance;
 

@@ -2,6 +2,7 @@
 
 #include "common/loaded_objects.hpp"
 #include "shim/accounts/caches.hpp"
+#include "shim/core/core.hpp"
 #include "shim/loader/import_slots.hpp"
 
 namespace vramguard {
@@ -19,9 +20,12 @@ constexpr std::string_view kReportUsage = "_ZN3c1027reportMemoryUsageToProfilerE
 using ReportUsage = void (*)(void* block, int64_t change, size_t in_use, size_t reserved, TorchDevice device);
 
 constinit std::atomic<ReportUsage> report_usage{nullptr};
+constinit std::atomic<const Library*> watched{nullptr};
 
 void note_usage(void* block, int64_t change, size_t in_use, size_t reserved, TorchDevice device) {
   if (device.type == kTorchCuda) note_pytorch_in_use(static_cast<uint8_t>(device.index), in_use);
+  if (const Core* own = core_if_made(); device.type == kTorchCuda && own != nullptr && own->spill != nullptr)
+    own->spill->note_tensor(reinterpret_cast<CUdeviceptr>(block), change);
   report_usage.load(std::memory_order_acquire)(block, change, in_use, reserved, device);
 }
 
@@ -50,9 +54,15 @@ void watch_pytorch(const Library& library) {
     void* target = __atomic_load_n(slot.address, __ATOMIC_ACQUIRE);
     ReportUsage none = nullptr;
     if (!library.contains(target) &&
-        report_usage.compare_exchange_strong(none, reinterpret_cast<ReportUsage>(target)))
-      slot.redirect(reinterpret_cast<void*>(note_usage));
+        report_usage.compare_exchange_strong(none, reinterpret_cast<ReportUsage>(target)) &&
+        slot.redirect(reinterpret_cast<void*>(note_usage)))
+      watched = &library;
   }
+}
+
+bool is_watched_pytorch(const Library& library) {
+  watch_pytorch(library);
+  return watched.load() == &library;
 }
 
 }  // namespace vramguard

@@ -1,7 +1,5 @@
 #include "shim/spill/access.hpp"
 
-#include <bit>
-
 namespace vramguard::spill {
 namespace {
 
@@ -18,9 +16,7 @@ std::optional<vmm::Reach> reach_from(Space& space, CUdeviceptr address, size_t m
 }
 
 Operands operands_of_kernel(Access& access, const KernelCall& call, Device& device, float unknown_cost) {
-  // Launches of about one size are taken to touch as much as each other.
-  Operands operands{
-      mix(reinterpret_cast<uintptr_t>(call.function), static_cast<uint64_t>(std::bit_width(call.blocks)))};
+  Operands operands{call.kind()};
   const auto swap = static_cast<float>(device.pressure.seconds_per_swap);
   std::vector<CUdeviceptr> seen;
   access.arguments.for_each_word(call, [&](uint32_t offset, uint64_t word) {
@@ -54,6 +50,25 @@ std::vector<KernelCosts::Absence> Operands::absences(const Space& space) const {
     if (const size_t absent = space.absent_in(reaches[i]); absent > 0) found.push_back({offsets[i], absent});
   }
   return found;
+}
+
+bool Access::is_closed(const Work& work) {
+  const auto* call = std::get_if<KernelCall>(&work.what);
+  return call != nullptr ? closed_kernels.is_closed(call->function)
+                         : std::holds_alternative<Transfer>(work.what);
+}
+
+void Access::before_capturing(const Work& work, const Devices& devices) {
+  const auto keep = [&](uint64_t word) {
+    if (Device* device = devices.containing(word)) {
+      const Space::Lock lock = device->space.lock();
+      device->space.blocks.stop_following_tensors(word);
+    }
+  };
+  if (const auto* call = std::get_if<KernelCall>(&work.what))
+    arguments.for_each_word(*call, [&](uint32_t /*offset*/, uint64_t word) { keep(word); });
+  if (const auto* transfer = std::get_if<Transfer>(&work.what))
+    std::ranges::for_each(transfer->addresses, keep);
 }
 
 Operands Access::operands_of(const Work& work, Device& device, bool is_captured) {

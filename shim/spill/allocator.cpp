@@ -1,5 +1,7 @@
 #include "shim/spill/allocator.hpp"
 
+#include "shim/accounts/caches.hpp"
+
 namespace vramguard::spill {
 namespace {
 
@@ -31,8 +33,12 @@ bool Allocator::could_serve(const Request& request, CUdevice device) {
   return supply.kind == Kind::pool && !supply.is_special;
 }
 
-bool Allocator::takes(const Request& request, CUdevice device) {
-  if (request.bytes <= kMostSmall || !could_serve(request, device)) return false;
+bool Allocator::is_audited(const Library& owner) const {
+  return config.settings.spill_audit && owner.name == kPyTorchAllocator;
+}
+
+bool Allocator::takes(const Request& request, CUdevice device, const Library& owner) {
+  if ((request.bytes <= kMostSmall && !is_audited(owner)) || !could_serve(request, device)) return false;
   if (devices.find(device) != nullptr) return true;
   const DeviceScope scope(*this, device, request.stream);
   return devices.open(device) != nullptr;
@@ -51,7 +57,7 @@ Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, D
 
   const vmm::Reach extents = space.blocks.extents_of(reservation->block);
   std::unique_lock turn(space.turn, std::defer_lock);
-  if (space.unmapped_in(extents) > 0) turn.lock();
+  if (space.without_memory_in(extents) > 0) turn.lock();
   const auto supplied = supply_memory(device, stalls, extents, depth);
   lock.lock();
   if (!supplied.failed()) {
@@ -65,7 +71,8 @@ Result<Blocks::Reservation> Allocator::make_block(Device& device, Block block, D
   return supplied.error();
 }
 
-Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Depth depth) {
+Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Depth depth,
+                                        const Library& owner) {
   const DeviceScope scope(*this, id, request.stream);
   Device* device = devices.open(id);
   if (device == nullptr) return Error{"spill is off on this device"};
@@ -74,7 +81,11 @@ Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Dep
     const Block block{.bytes = request.bytes, .pool = pool_of(driver, request, id)};
     return allocate_in_order(*device, block, request.stream, depth);
   }
-  const Block block{.bytes = request.bytes, .context = locator.owner_of(driver.current_context())};
+  const Block block{
+      .bytes = request.bytes,
+      .context = locator.owner_of(driver.current_context()),
+      .tensors = accounts.surroundings.hears_of_tensors(owner) ? Tensors::expected : Tensors::unknown,
+      .has_own_extents = is_audited(owner)};
   const auto made = make_block(*device, block, depth, [](const ReuseFence& /*fence*/) { return false; });
   return made ? Result(made->block.address) : made.error();
 }

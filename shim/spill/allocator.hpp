@@ -16,9 +16,9 @@ class Allocator : private Parts {
   bool could_serve(const Request& request, CUdevice device);
 
   /// Whether the request is to get movable memory without the driver being asked first.
-  bool takes(const Request& request, CUdevice device);
+  bool takes(const Request& request, CUdevice device, const Library& owner);
 
-  Result<CUdeviceptr> allocate(const Request& request, CUdevice id, Depth depth);
+  Result<CUdeviceptr> allocate(const Request& request, CUdevice id, Depth depth, const Library& owner);
 
   /// For a stream that is being captured. It adds no node. Nothing leaves the request to the driver.
   std::optional<CUdeviceptr> allocate_for_graph(size_t bytes, CUstream stream, CUdevice id);
@@ -30,6 +30,8 @@ class Allocator : private Parts {
  private:
   using MayPass = FunctionRef<bool(const ReuseFence&)>;
 
+  /// The audit is of whole extents, so it gives each allocation of PyTorch's its own.
+  bool is_audited(const Library& owner) const;
   Result<Blocks::Reservation> make_block(Device& device, Block block, Depth depth, MayPass may_pass);
   Result<CUdeviceptr> allocate_in_order(Device& device, Block block, CUstream stream, Depth depth);
 

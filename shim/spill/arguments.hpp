@@ -1,11 +1,13 @@
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "common/hash.hpp"
 #include "cuda/driver.hpp"
 
 namespace vramguard::spill {
@@ -17,16 +19,21 @@ struct KernelCall {
   CUstream stream;
   void** parameters;
   void** extra;
+
+  /// Launches of about one size are taken to touch as much as each other.
+  uint64_t kind() const {
+    return mix(reinterpret_cast<uintptr_t>(function), static_cast<uint64_t>(std::bit_width(blocks)));
+  }
 };
 
 /// Reads the words of a launch's arguments, any of which may be a pointer. It remembers each kernel's
 /// layout. Safe from any thread.
 class Arguments {
  public:
-  using Visit = FunctionRef<void(uint32_t offset, uint64_t word)>;
-
   explicit Arguments(const Driver& driver) : driver_(driver) {}
 
+  /// Calls `visit(offset, word)`.
+  template <class Visit>
   void for_each_word(const KernelCall& call, Visit visit) {
     if (call.function == nullptr) return;
     if (call.parameters != nullptr) {
@@ -57,7 +64,8 @@ class Arguments {
     size_t bytes;
   };
 
-  static void visit_words(const void* memory, size_t offset, size_t bytes, Visit visit) {
+  template <class Visit>
+  static void visit_words(const void* memory, size_t offset, size_t bytes, const Visit& visit) {
     uint64_t word = 0;
     for (size_t at = 0; memory != nullptr && at + sizeof word <= bytes; at += sizeof word) {
       std::memcpy(&word, static_cast<const char*>(memory) + at, sizeof word);

@@ -11,7 +11,7 @@ constexpr size_t kFreesToSettle = 64;
 
 /// What the driver gives, or whole extents for one that fills them.
 size_t alignment_of(const Block& block) {
-  if (block.bytes % kExtent == 0) return kExtent;
+  if (block.bytes % kExtent == 0 || block.has_own_extents) return kExtent;
   return block.context != nullptr && block.bytes >= MappedHost::kGranularity ? MappedHost::kGranularity
                                                                              : kPooledAlignment;
 }
@@ -30,9 +30,10 @@ void Blocks::count_live(const Block& block, int sign) {
   for (size_t extent = reach.first; extent < reach.end(); ++extent) {
     const size_t part =
         std::min(offset + block.taken, (extent + 1) * kExtent) - std::max(offset, extent * kExtent);
-    extents_[extent].live_bytes += static_cast<uint64_t>(sign) * part;  // Taking away wraps around.
+    extents_[extent].taken_bytes += static_cast<uint64_t>(sign) * part;  // Taking away wraps around.
     extents_[extent].freed_at = now;
   }
+  sign > 0 ? contents.add(offset, block.bytes) : contents.remove(offset, block.taken);
 }
 
 Result<Blocks::Reservation> Blocks::reserve(Block block, FunctionRef<bool(const ReuseFence&)> may_pass) {
@@ -73,6 +74,29 @@ std::optional<Block> Blocks::free(CUdeviceptr address, FenceRef work, std::optio
   return block;
 }
 
+void Blocks::note_tensor(CUdeviceptr address, int64_t change, bool lingers) {
+  Block* block = at(address);
+  if (block == nullptr || block->tensors == Tensors::unknown) return;
+  const auto bytes = static_cast<uint64_t>(std::abs(change));
+  // A report that makes no sense is of a PyTorch that this was not written for.
+  const bool is_first = std::exchange(block->tensors, Tensors::known) == Tensors::expected;
+  if (bytes == 0 || bytes > block->address + block->bytes - address || (is_first && change < 0)) {
+    stop_following_tensors(address);
+  } else if (change > 0) {
+    contents.add(offset_of(address), bytes);  // The first ends the buffer that stood for the whole block.
+  } else if (lingers) {
+    contents.remove_after_next_work(offset_of(address));
+  } else {
+    contents.remove(offset_of(address), bytes);
+  }
+}
+
+void Blocks::stop_following_tensors(CUdeviceptr inside) {
+  Block* block = at(inside);
+  if (block != nullptr && std::exchange(block->tensors, Tensors::unknown) == Tensors::known)
+    contents.add(offset_of(block->address), block->bytes, true);
+}
+
 void Blocks::settle() {
   std::erase_if(kept_for_graphs_, [&](const Block& block) {
     const bool has_ended = block.graph->load();
@@ -99,9 +123,10 @@ std::vector<CUdeviceptr> Blocks::of_context(CUcontext context) const {
 }
 
 std::optional<vmm::Reach> Blocks::reach_from(CUdeviceptr address, size_t most_bytes) {
-  const Block* block = at(address);
-  if (block == nullptr || most_bytes == 0) return std::nullopt;
-  return extents_of(address, std::min<size_t>(most_bytes, block->address + block->bytes - address));
+  const auto buffer = contents.at(offset_of(address));
+  if (!buffer || most_bytes == 0) return std::nullopt;
+  return extents_of(address,
+                    std::min<size_t>(most_bytes, buffer->offset + buffer->bytes - offset_of(address)));
 }
 
 }  // namespace vramguard::spill

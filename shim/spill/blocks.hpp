@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/result.hpp"
+#include "shim/spill/contents.hpp"
 #include "shim/spill/graph_order.hpp"
 #include "shim/spill/heap.hpp"
 #include "shim/spill/stalls.hpp"
@@ -8,9 +9,12 @@
 
 namespace vramguard::spill {
 
-/// All of spill's extents have one size, so any memory serves any of them. At half this size, mapping
-/// outlasts the copies.
-inline constexpr size_t kExtent = 32 * kMiB;
+/// What is known of the tensors inside a block.
+enum class Tensors : uint8_t {
+  unknown,   ///< All of it is live.
+  expected,  ///< It is PyTorch's, and every tensor in it will be reported. It is live until the first is.
+  known,     ///< Only its tensors are live.
+};
 
 /// A live movable allocation.
 struct Block {
@@ -23,6 +27,8 @@ struct Block {
   CUmemoryPool pool = nullptr;  ///< That a stream-ordered one was asked of.
   GraphEnd graph;               ///< That it was allocated in.
   uint64_t capture_id = 0;
+  Tensors tensors = Tensors::unknown;
+  bool has_own_extents = false;
   bool syncs_memops = false;
   bool is_pinned = false;  ///< It stays on the device until it is freed.
 };
@@ -59,6 +65,13 @@ class Blocks {
   /// Nothing unless a block begins at `address`.
   std::optional<Block> free(CUdeviceptr address, FenceRef work, std::optional<Nodes> last_users);
 
+  /// A tensor in a block that expects them begins, or with a negative `change` ends. With `lingers` it stays
+  /// live for one more piece of work.
+  void note_tensor(CUdeviceptr address, int64_t change, bool lingers);
+
+  /// From now on all of the block around an address is live, whatever its allocator says.
+  void stop_following_tensors(CUdeviceptr inside);
+
   /// Drops the fences that have passed.
   void settle();
 
@@ -66,28 +79,33 @@ class Blocks {
     return heap_.has_fence([&](const ReuseFence& fence) { return fence.graph == graph; });
   }
 
+  uint64_t offset_of(CUdeviceptr address) const { return address - base_; }
   Block* at(CUdeviceptr inside);
   std::vector<CUdeviceptr> of_context(CUcontext context) const;
 
   vmm::Reach extents_of(const Block& block) const { return extents_of(block.address, block.taken); }
 
-  /// From `address` to the end of its block, or for `most_bytes`.
+  /// From `address` to the end of its buffer, or for `most_bytes`.
   std::optional<vmm::Reach> reach_from(CUdeviceptr address, size_t most_bytes = SIZE_MAX);
 
   /// The extents that were ever reserved.
   vmm::Reach all_extents() const { return {0, static_cast<uint32_t>(extents_.size()), 0}; }
 
   /// Whether it holds no data that will be read again. Queued work may still be using it.
-  bool is_dead(size_t extent) const { return extents_[extent].live_bytes == 0; }
+  bool is_dead(size_t extent) const { return contents.live_bytes(extent) == 0; }
+
+  bool has_block(size_t extent) const { return extents_[extent].taken_bytes > 0; }
 
   /// Whether it needs no memory at all, as of the last `settle`.
   bool is_unused(size_t extent) const { return heap_.is_clear(extent * kExtent, kExtent); }
 
   Clock::time_point freed_at(size_t extent) const { return extents_[extent].freed_at; }
 
+  Contents contents;
+
  private:
   struct Use {
-    uint64_t live_bytes = 0;
+    uint64_t taken_bytes = 0;
     Clock::time_point freed_at;
   };
 

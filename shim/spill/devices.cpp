@@ -43,19 +43,25 @@ void Devices::create(CUdevice device) {
   driver.cuDeviceTotalMem(&total, device);
   const auto host = read_host_memory(config.settings.sysroot);
   const size_t bytes = round_up(2 * (total + (host ? host->total : 0)), kExtent);  // Twice, for the gaps.
+  // Left to itself the driver picks addresses so low that two small ints among a kernel's arguments look like
+  // one.
+  const CUdeviceptr wanted = (CUdeviceptr{0x65} << 40) + (CUdeviceptr{index_of(device) % 8} << 41);
   CUdeviceptr base = 0;
-  if (const CUresult status = driver.cuMemAddressReserve(&base, bytes, kExtent, 0, 0);
+  if (const CUresult status = driver.cuMemAddressReserve(&base, bytes, kExtent, wanted, 0);
       status != CUDA_SUCCESS) {
     usable_ &= ~bit_of(device);
     config.log.warn(formatted("spill stays off on cuda:{}: cannot reserve {} of addresses: {}", device,
                               format_size(bytes), driver.describe(status)));
     return;
   }
-  auto made = std::make_unique<Device>(static_cast<const Services&>(*this), stalls_, device, base, bytes);
+  auto made = std::make_unique<Device>(static_cast<const Services&>(*this), stalls_, device, base, bytes,
+                                       [this, device] { on_moves_(device); });
   const std::scoped_lock lock(mutex_);
   for (const auto& [owner, peer] : peers_) {
     if (owner == device) made->space.frames.add_peer(peer);
   }
+  lowest_ = std::min(lowest_.load(), base);
+  highest_ = std::max<CUdeviceptr>(highest_, base + bytes);
   devices_[index_of(device)].store(owned_.emplace_back(std::move(made)).get(), std::memory_order_release);
   count_.store(std::max(count_.load(), index_of(device) + 1), std::memory_order_release);
 }
@@ -79,6 +85,8 @@ CUresult Devices::give_access(CUdevice owner, CUdevice peer) {
   if (device == nullptr) return CUDA_SUCCESS;
   const RelaxedCapture relaxed(driver);
   const InContext current(driver, locator.context_on(owner));
+  const Gate::Pass pass(stalls_.gate);
+  end_overlap();
   const CUresult status = device->space.give_access(peer);
   if (const std::scoped_lock undoing(mutex_); status != CUDA_SUCCESS) peers_.erase({owner, peer});
   return status;

@@ -8,17 +8,23 @@ namespace vramguard::spill {
 
 /// Spill's state for one device. It is made at the first movable allocation there, and never destroyed.
 struct Device {
-  Device(const Services& services, Stalls& stalls, CUdevice id, CUdeviceptr base, size_t bytes)
-      : space(services, stalls.gate, id, base, bytes), pressure(services, stalls, space) {}
+  Device(const Services& services, Stalls& stalls, CUdevice id, CUdeviceptr base, size_t bytes,
+         std::function<void()> on_moves)
+      : space(services, stalls.gate, id, base, bytes),
+        overlap(services, stalls, space, std::move(on_moves)),
+        pressure(services, stalls, space, overlap) {}
 
   Space space;
+  Overlap overlap;
   Pressure pressure;
 };
 
 /// Owns the state of each device that spill works on, and finds it without a lock. Safe from any thread.
 class Devices : private Services {
  public:
-  Devices(const Services& services, Stalls& stalls) : Services(services), stalls_(stalls) {}
+  /// `on_moves` hears of the moves that no thread of the program makes.
+  Devices(const Services& services, Stalls& stalls, std::function<void(CUdevice)> on_moves)
+      : Services(services), stalls_(stalls), on_moves_(std::move(on_moves)) {}
 
   /// Whether spill can run on this device. Logs the reason the first time it cannot.
   bool works_on(CUdevice device);
@@ -28,6 +34,13 @@ class Devices : private Services {
   Device* find(CUdevice device) const;
   Device* containing(CUdeviceptr address) const;
 
+  /// False for most words that are no movable address, and quick enough for each word of a kernel's
+  /// arguments.
+  bool may_contain(CUdeviceptr address) const {
+    return address >= lowest_.load(std::memory_order_relaxed) &&
+           address < highest_.load(std::memory_order_relaxed);
+  }
+
   /// A context of the device must be current. Null if the driver has no addresses for it.
   Device* open(CUdevice device);
 
@@ -36,6 +49,11 @@ class Devices : private Services {
     for (size_t index = 0; index < count_.load(std::memory_order_acquire); ++index) {
       if (Device* device = devices_[index].load(std::memory_order_acquire)) visit(*device);
     }
+  }
+
+  /// Before open work. The caller has a pass, or has closed the gate.
+  void end_overlap() const {
+    for_each([](Device& device) { device.overlap.end(); });
   }
 
   bool is_under_pressure(CUdevice device) const;
@@ -50,11 +68,14 @@ class Devices : private Services {
   void create(CUdevice device);
 
   Stalls& stalls_;
+  const std::function<void(CUdevice)> on_moves_;
   std::atomic<uint64_t> checked_{0};  // Devices, as bits.
   std::atomic<uint64_t> usable_{0};
   std::array<std::once_flag, kMostDevices> opened_;
   std::array<std::atomic<Device*>, kMostDevices> devices_{};
   std::atomic<size_t> count_{0};  // Past the last device that is open.
+  std::atomic<CUdeviceptr> lowest_{UINT64_MAX};
+  std::atomic<CUdeviceptr> highest_{0};
 
   std::mutex mutex_;  // Guards the rest.
   std::vector<std::unique_ptr<Device>> owned_;

@@ -16,6 +16,12 @@ std::optional<float> KernelCosts::loss(uint64_t kernel, uint32_t offset) const {
   return known != losses_.end() ? std::optional(known->second) : std::nullopt;
 }
 
+std::optional<float> KernelCosts::seconds(uint64_t kernel) const {
+  const std::scoped_lock lock(mutex_);
+  const auto known = kernels_.find(kernel);
+  return known != kernels_.end() ? known->second.seconds : std::nullopt;
+}
+
 bool KernelCosts::has_untried(uint64_t kernel, std::span<const Absence> absences) const {
   return std::ranges::any_of(
       absences, [&](const Absence& absence) { return !losses_.contains(mix(kernel, absence.offset)); });

@@ -42,6 +42,9 @@ class KernelCosts {
   /// Seconds for each extent. Nothing until it has been tried.
   std::optional<float> loss(uint64_t kernel, uint32_t offset) const;
 
+  /// With everything on the device. Nothing until it has been timed so.
+  std::optional<float> seconds(uint64_t kernel) const;
+
   /// Whether to run it in place once, to find out. Only a kernel that is quicker than its move can gain, and
   /// that bounds what a trial can lose.
   bool deserves_trial(uint64_t kernel, std::span<const Absence> absences, double seconds_per_swap);

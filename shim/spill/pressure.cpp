@@ -57,6 +57,7 @@ size_t Pressure::swap_and_measure(std::span<const vmm::Swap> swaps) {
   const size_t gained = less_or_zero(space_.extents_in(Tier::device), resident);
   space_.room = made == swaps.size() ? less_or_zero(space_.room, gained) : 0;
 
+  if (space_.bytes_moved() > moved) space_.bill.seconds_copying += Seconds(Clock::now() - start).count();
   const double pairs = static_cast<double>(space_.bytes_moved() - moved) / (2 * kExtent);
   if (pairs >= 1 &&
       space_.engine.arena.slots() == slots)  // Getting host memory takes far longer, and only once.
@@ -97,6 +98,7 @@ void Pressure::note(uint64_t kind, Reaches reaches) {
   {
     const Space::Lock lock = space_.lock();
     placement_.note(kind, reaches);
+    space_.bill.count_work(placement_.period(), space_.bytes_moved(lock));
   }
   const Log& log = config.log;
   if (!log.wants(LogLevel::debug)) return;
@@ -133,7 +135,9 @@ bool Pressure::make_room(uint64_t bytes, Urgency urgency) {
   bool has_freed = false;
   while_given_up(urgency, [&] {
     const std::scoped_lock turn(space_.turn);
-    const size_t dropped = space_.drop_unused();
+    size_t dropped = space_.drop_unused();
+    if (overlap_.is_on())
+      dropped += overlap_.release_frames(less_or_zero(round_up(bytes, kExtent) / kExtent, dropped));
     const size_t count = less_or_zero(round_up(bytes, kExtent) / kExtent, dropped);
     const Moved moved = count > 0 ? move([&] { return plan_eviction(count); }, urgency) : Moved{};
     space_.room = 0;
@@ -154,7 +158,9 @@ bool Pressure::pin(CUdeviceptr inside) {
   // With a pass, so that no stall is taking its extents away just then.
   const auto set_pinned = [&](bool is_pinned) -> std::optional<vmm::Reach> {
     const Gate::Pass pass(stalls_.gate);
+    overlap_.end();
     const Space::Lock lock = space_.lock();
+    space_.blocks.stop_following_tensors(inside);  // Another device or a network card may be writing there.
     Block* block = space_.blocks.at(inside);
     if (block == nullptr) return std::nullopt;
     if (std::exchange(block->is_pinned, is_pinned) != is_pinned) space_.count_pin(*block, is_pinned);
@@ -221,17 +227,23 @@ void Pressure::come_home() {
   placement_ = {};
   is_on_.store(false);
   lock.unlock();
+  overlap_.end();
   space_.engine.arena.trim();
 }
 
-void Pressure::tend() {
-  if (!is_on()) return;
+bool Pressure::is_to_be_tended() const {
+  if (!is_on()) return false;
   const Clock::time_point now = Clock::now();
-  if (now - tended_at_.load() < kTendEvery || now - made_room_at_.load() < kCalm) return;
+  return now - tended_at_.load() >= kTendEvery && now - made_room_at_.load() >= kCalm;
+}
+
+void Pressure::tend() {
+  if (!is_to_be_tended()) return;
+  const Clock::time_point now = Clock::now();
   tended_at_ = now;
   space_.drop_unused(kCalm);
   space_.room = measure_room(kExtent);  // The driver's pools would ask for the last extent straight back.
-  if (now - short_at_.load() < kCalm) return;
+  if (now - std::max(short_at_.load(), overlap_.last_departure()) < kCalm) return;
   take_back_reserves();
   come_home();
 }

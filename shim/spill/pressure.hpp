@@ -1,19 +1,20 @@
 #pragma once
 
+#include "shim/spill/overlap.hpp"
 #include "shim/spill/swaps.hpp"
 
 namespace vramguard::spill {
 
-/// Decides which of a space's extents move, from its first shortage until everything is home again. It owns
-/// the placement policy, which the space's lock guards. A context of the device must be current, in a relaxed
-/// capture mode.
+/// Decides which of a space's extents move in stalls, from its first shortage until everything is home again.
+/// It owns the placement policy, which the space's lock guards. A context of the device must be current, in a
+/// relaxed capture mode.
 class Pressure : private Services {
  public:
   using Reaches = std::span<const vmm::Reach>;
   using Pass = std::optional<Gate::Pass>;
 
-  Pressure(const Services& services, Stalls& stalls, Space& space)
-      : Services(services), stalls_(stalls), space_(space) {}
+  Pressure(const Services& services, Stalls& stalls, Space& space, Overlap& overlap)
+      : Services(services), stalls_(stalls), space_(space), overlap_(overlap) {}
 
   bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
   void note_shortage();
@@ -37,6 +38,7 @@ class Pressure : private Services {
 
   /// Now and then: looks for room, brings extents home, and ends the pressure.
   void tend();
+  bool is_to_be_tended() const;
 
   /// How many extents the device has room for, beside `headroom` bytes.
   size_t measure_room(uint64_t headroom) const;
@@ -59,6 +61,7 @@ class Pressure : private Services {
 
   Stalls& stalls_;
   Space& space_;
+  Overlap& overlap_;
   vmm::Placement placement_;
   std::atomic<bool> is_on_{false};
   std::atomic<Clock::time_point> short_at_{};

@@ -1,5 +1,8 @@
 #include "shim/spill/scheduler.hpp"
 
+#include "shim/spill/audit.hpp"
+#include "shim/spill/closed_work.hpp"
+
 namespace vramguard::spill {
 
 Device* Scheduler::device_to_place_on(CUstream stream) {
@@ -10,12 +13,79 @@ Device* Scheduler::device_to_place_on(CUstream stream) {
 
 CUresult Scheduler::submit(const Work& work, Forward forward) {
   deallocator_.finish_late_frees();
+  if (config.settings.spill_audit && !captures.any() && access.is_closed(work)) {
+    Device* device = devices.find(locator.device_of(work.stream));
+    if (const auto status = device != nullptr ? audit(*this, *device, work, forward) : std::nullopt)
+      return *status;
+  }
+  if (is_captured(work.stream)) access.before_capturing(work, devices);
   Device* device = device_to_place_on(work.stream);
   if (device == nullptr) return submit(forward);
   this_thread.was_told_to_flush = false;
+  if (captures.any() || !access.is_closed(work)) {
+    device->overlap.note_open_work();
+  } else {
+    if (std::holds_alternative<KernelCall>(work.what)) device->overlap.note_closed_kernel();
+    if (const auto status = submit_under_moves(work, *device, forward)) return *status;
+  }
+  return work.is_placed ? submit(forward) : submit_after_stall(work, *device, forward);
+}
+
+// Under moves that overlap, placing takes no memory from the driver, and can wait until the work is
+// submitted.
+void Scheduler::place(const Work& work) {
+  Device* device = device_to_place_on(work.stream);
+  if (device == nullptr || (device->overlap.is_on() && access.is_closed(work))) return;
+  submit_after_stall(work, *device, [] { return CUDA_ERROR_NOT_READY; });  // No launch, so nothing is timed.
+}
+
+std::optional<CUresult> Scheduler::submit_under_moves(const Work& work, Device& device, Forward forward) {
+  if (!device.overlap.is_on()) return std::nullopt;
+  if (device.pressure.is_to_be_tended() && !work.is_placed) {
+    const DeviceScope scope(*this, device.space.device, work.stream);
+    device.pressure.tend();
+  }
+  ClosedWorkReader reader(access, devices, device, work);
+  const Gate::Pass pass(stalls.gate);
+  Space::Lock lock = device.space.lock();
+  const auto closed = reader.read(lock);
+  if (!closed) return std::nullopt;
+  const auto kind = reader.kind_to_time();
+  if (!kind) return device.overlap.run(lock, *closed, forward);
+  return device.overlap.run(lock, *closed, [&] {
+    fences.unless_paused([&] { access.costs.collect(); });
+    if (!access.costs.starts_timing(*kind, {})) return forward();
+    return forward_timed(
+        std::make_unique<KernelCosts::Timing>(driver, *kind, std::vector<KernelCosts::Absence>()),
+        work.stream, forward);
+  });
+}
+
+CUresult Scheduler::submit_after_stall(const Work& work, Device& device, Forward forward) {
   Pressure::Pass pass;
-  Timing timing = place(work, *device, pass);
-  return timing != nullptr ? forward_timed(std::move(timing), work.stream, forward) : forward();
+  Timing timing = place(work, device, pass);
+  devices.end_overlap();  // One may have begun while this thread had no pass.
+  const CUresult status =
+      timing != nullptr ? forward_timed(std::move(timing), work.stream, forward) : forward();
+  const Space::Lock lock = device.space.lock();
+  if (status == CUDA_SUCCESS) device.space.blocks.contents.work_was_queued();
+  return status;
+}
+
+CUresult Scheduler::look_up(CUdeviceptr address, Forward forward) {
+  const Gate::Pass pass(stalls.gate);
+  Device* device = devices.containing(address);
+  if (device == nullptr || !device->overlap.is_on()) return forward();
+  Space::Lock lock = device->space.lock();
+  const auto extent = static_cast<uint32_t>(device->space.blocks.offset_of(address) / kExtent);
+  const ClosedWork look{.needs = {{.extent = extent, .is_written = false, .may_stay_on_host = true}}};
+  if (const auto status = device->space.blocks.at(address) != nullptr
+                              ? device->overlap.run(lock, look, forward)
+                              : std::nullopt)
+    return *status;
+  lock.unlock();
+  device->overlap.end();
+  return forward();
 }
 
 // Returns with a pass, and with the events to time the work by, if it is to be timed.
@@ -28,6 +98,7 @@ Scheduler::Timing Scheduler::place(const Work& work, Device& device, Pressure::P
     fences.unless_paused([&] { costs.collect(); });
   }
   pass.emplace(stalls.gate);
+  devices.end_overlap();
   const Operands operands = access.operands_of(work, device, in_capture);
   if (in_capture) access.recordings.add(work.stream, device.space.device, operands.reaches);
   if (in_capture || operands.reaches.empty()) return nullptr;

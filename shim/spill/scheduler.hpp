@@ -17,17 +17,19 @@ class Scheduler : private Parts {
   CUresult submit(const Work& work, Forward forward);
 
   /// Only places, for work that the driver needs room for. That room is made afterwards, and the work is then
-  /// submitted as one whose addresses are not read.
-  void place(const Work& work) {
-    submit(work, [] { return CUDA_ERROR_NOT_READY; });  // No launch, so nothing is timed.
-  }
+  /// submitted as one that `is_placed`.
+  void place(const Work& work);
 
   /// For work whose addresses are not read. It finds every extent mapped somewhere.
   CUresult submit(Forward forward) {
     this_thread.was_told_to_flush = false;
     const Gate::Pass pass(stalls.gate);
+    devices.end_overlap();
     return forward();
   }
+
+  /// For a call that queues nothing, and needs only this address mapped.
+  CUresult look_up(CUdeviceptr address, Forward forward);
 
   /// Moves extents out for the driver. Returns whether that freed device memory.
   bool make_room(CUdevice id, uint64_t bytes, Urgency urgency);
@@ -44,6 +46,8 @@ class Scheduler : private Parts {
   using Timing = std::unique_ptr<KernelCosts::Timing>;
 
   Device* device_to_place_on(CUstream stream);
+  std::optional<CUresult> submit_under_moves(const Work& work, Device& device, Forward forward);
+  CUresult submit_after_stall(const Work& work, Device& device, Forward forward);
   Timing place(const Work& work, Device& device, Pressure::Pass& pass);
   CUresult forward_timed(Timing timing, CUstream stream, Forward forward);
 

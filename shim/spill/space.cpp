@@ -1,5 +1,7 @@
 #include "shim/spill/space.hpp"
 
+#include "common/format.hpp"
+
 namespace vramguard::spill {
 
 using vmm::Tier;
@@ -31,24 +33,19 @@ size_t Space::absent_in(const vmm::Reach& reach) const {
   return reach.count - engine.residency.count_in(Tier::device, reach.first, reach.end());
 }
 
-size_t Space::unmapped_in(const vmm::Reach& reach) {
+size_t Space::without_memory_in(const vmm::Reach& reach) {
   Lock held = lock();
   size_t count = 0;
   for (size_t extent = reach.first; extent < reach.end(); ++extent)
-    count += engine.residency.settled(held, extent).is_mapped() ? 0 : 1;
+    count += is_usable(engine.residency.settled(held, extent)) ? 0 : 1;
   return count;
 }
 
-uint64_t Space::bytes_moved() const {
+bool Space::has_empty_extents() const {
   const Lock held = lock();
-  return engine.mover.bytes_copied;
-}
-
-bool Space::has_dead_extents() const {
-  const Lock held = lock();
-  const auto is_dead = [&](const auto& entry) { return blocks.is_dead(entry.second); };
-  return std::ranges::any_of(engine.residency.in(Tier::device), is_dead) ||
-         std::ranges::any_of(engine.residency.in(Tier::host), is_dead);
+  const auto is_empty = [&](const auto& entry) { return !blocks.has_block(entry.second); };
+  return std::ranges::any_of(engine.residency.in(Tier::device), is_empty) ||
+         std::ranges::any_of(engine.residency.in(Tier::host), is_empty);
 }
 
 Result<void> Space::reserve_host(size_t count, HostUse use) {
@@ -56,9 +53,24 @@ Result<void> Space::reserve_host(size_t count, HostUse use) {
   if (missing == 0) return {};
   // Asked for as a whole, so that a hopeless request pins nothing.
   if (auto whole = services_.host_budget.check(missing * kExtent, use); whole.failed()) return whole;
-  frames.release_cushion();
   for (size_t made = 0; made < missing; ++made) {
-    if (const vmm::Status status = engine.arena.grow(1, use); status.failed()) return Error{status.message};
+    if (auto added = add_host_slot(use); added.failed()) return added;
+  }
+  return {};
+}
+
+Result<void> Space::add_host_slot(HostUse use) {
+  constexpr double kSecondsWorthMentioning = 2;
+  const Clock::time_point start = Clock::now();
+  frames.release_cushion();
+  if (const vmm::Status status = engine.arena.grow(1, use); status.failed()) return Error{status.message};
+  const double taken = Seconds(Clock::now() - start).count();
+  const double before = seconds_pinning_.fetch_add(taken);
+  if (before < kSecondsWorthMentioning && before + taken >= kSecondsWorthMentioning) {
+    services_.config.log.warn(
+        formatted("spill is pinning host memory for cuda:{}: {} in {:.1f} s so far; later steps reuse it, "
+                  "and are quicker",
+                  device, format_size(engine.arena.slots() * kExtent), before + taken));
   }
   return {};
 }
@@ -73,7 +85,7 @@ bool Space::create_on_device(size_t extent) {
   const Gate::Pass pass(gate_);
   Lock held = lock();
   if (engine.residency.settled(held, extent).tier != Tier::nowhere)
-    return engine.residency[extent].is_mapped();
+    return is_usable(engine.residency[extent]);
   vmm::Move arrival = engine.residency.begin_arrival(extent);
   arrival.is_dead = true;
   const bool has_memory = !engine.mover.bring_in(held, {arrival}, std::make_shared<vmm::Ticket>()).failed();
@@ -82,14 +94,20 @@ bool Space::create_on_device(size_t extent) {
 }
 
 Result<void> Space::create_on_host(size_t extent, HostUse use) {
-  while (unmapped_in({static_cast<uint32_t>(extent), 1, 0}) > 0) {
+  while (without_memory_in({static_cast<uint32_t>(extent), 1, 0}) > 0) {
     if (auto reserved = reserve_host(1, use); reserved.failed()) return reserved;
     const Gate::Pass pass(gate_);
     Lock held = lock();
     const vmm::Extent& state = engine.residency.settled(held, extent);
     const auto slot = state.tier == Tier::nowhere ? engine.arena.take() : std::nullopt;
+    if (slot && may_be_unmapped) {
+      vmm::Move move = engine.residency.begin_work(extent);
+      move.slot = *slot;
+      engine.residency.end_work(move, Tier::host);
+      return {};
+    }
     if (slot ? engine.mover.create_on_host(held, extent, *slot).failed()
-             : state.tier == Tier::host && !state.is_mapped())
+             : state.tier == Tier::host && !is_usable(state))
       return Error{"the driver cannot map host memory"};
   }
   return {};
@@ -103,10 +121,10 @@ size_t Space::drop_unused(const vmm::Reach& reach, Clock::duration age) {
   blocks.settle();
   size_t dropped = 0;
   for (size_t extent = reach.first; extent < std::min(reach.end(), blocks.all_extents().end()); ++extent) {
-    if (!blocks.is_dead(extent)) continue;
+    if (blocks.has_block(extent)) continue;
     const Tier tier = engine.residency.settled(held, extent).tier;
     if (tier == Tier::nowhere || blocks.freed_at(extent) > latest || !blocks.is_unused(extent) ||
-        !blocks.is_dead(extent))
+        blocks.has_block(extent))
       continue;
     if (!engine.mover.discard(held, extent, {}).failed() && tier == Tier::device) ++dropped;
   }
@@ -115,7 +133,6 @@ size_t Space::drop_unused(const vmm::Reach& reach, Clock::duration age) {
 }
 
 CUresult Space::give_access(CUdevice peer) {
-  const Gate::Pass pass(gate_);
   if (!frames.add_peer(peer)) return CUDA_SUCCESS;
   vmm::Residency& residency = engine.residency;
   Lock held = lock();

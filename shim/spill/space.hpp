@@ -1,12 +1,14 @@
 #pragma once
 
+#include "shim/spill/bill.hpp"
 #include "shim/spill/blocks.hpp"
 #include "shim/spill/device_resources.hpp"
 
 namespace vramguard::spill {
 
 /// One device's movable addresses, and the engine that has the memory behind them. Every extent that a block
-/// or a fence covers is mapped, on the device or on the host, except for a moment during a stall.
+/// or a fence covers has memory, on the device or on the host. It is mapped too, except for a moment during a
+/// stall, and while `may_be_unmapped`.
 ///
 /// The engine's lock also guards `blocks`, so that an extent cannot be found unused and then be dropped after
 /// another thread has allocated in it. The methods take that lock themselves. A context of the device must be
@@ -22,17 +24,24 @@ class Space {
   std::optional<Block> block_at(CUdeviceptr inside);
   size_t extents_in(vmm::Tier tier) const;
   size_t absent_in(const vmm::Reach& reach) const;
-  size_t unmapped_in(const vmm::Reach& reach);
-  uint64_t bytes_moved() const;
+  size_t without_memory_in(const vmm::Reach& reach);
+  uint64_t bytes_moved() const { return bytes_moved(lock()); }
+  uint64_t bytes_moved(const Lock& /*lock*/) const {
+    return engine.mover.bytes_copied + engine.relay.bytes_copied;
+  }
 
-  /// Whether any extent has memory, but no live data.
-  bool has_dead_extents() const;
+  /// Whether any extent has memory, but no block.
+  bool has_empty_extents() const;
 
   /// Makes sure of host memory for that many more extents.
   Result<void> reserve_host(size_t count, HostUse use);
+  Result<void> add_host_slot(HostUse use);
 
   /// Pins or unpins a block's extents. The caller has the lock.
   void count_pin(const Block& block, bool is_pinned);
+
+  /// The caller has a pass, and every extent is mapped.
+  CUresult give_access(CUdevice peer);
 
   // The rest pass through the gate.
 
@@ -44,13 +53,15 @@ class Space {
   size_t drop_unused(const vmm::Reach& reach, Clock::duration age = {});
   size_t drop_unused(Clock::duration age = {}) { return drop_unused({0, UINT32_MAX, 0}, age); }
 
-  CUresult give_access(CUdevice peer);
-
   const CUdevice device;
   Blocks blocks;
   AccountedFrames frames;
   CopyStreams streams;
   vmm::Engine engine;
+  Bill bill;
+
+  /// While moves overlap with work, extents on the host are not mapped. The lock guards it.
+  bool may_be_unmapped = false;
 
   /// Those who give the device's memory out, or take it back because it is short, take turns. Otherwise two
   /// that each have a part of what they need would both fail. Nothing else waits for a turn.
@@ -60,8 +71,13 @@ class Space {
   std::atomic<size_t> room{0};
 
  private:
+  bool is_usable(const vmm::Extent& extent) const {
+    return extent.is_mapped() || (may_be_unmapped && extent.tier == vmm::Tier::host);
+  }
+
   const Services& services_;
   Gate& gate_;
+  std::atomic<double> seconds_pinning_{0};
 };
 
 }  // namespace vramguard::spill

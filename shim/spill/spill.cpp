@@ -12,6 +12,20 @@ void Spill::stop_moves(std::string_view function, Hazard hazard) {
                                         : "which is newer than the CUDA 13.5 that this vramguard knows"));
 }
 
+void Spill::note_tensor(CUdeviceptr address, int64_t change) const {
+  Device* device = devices.containing(address);
+  if (device == nullptr) return;
+  const Space::Lock lock = device->space.lock();
+  // What it hands out during a capture may be of a graph's own pool, which each launch uses again.
+  if (services.captures.any()) return device->space.blocks.stop_following_tensors(address);
+  device->space.blocks.note_tensor(address, change, device->pressure.is_on());
+}
+
+void Spill::before_stream_ends(CUstream stream) {
+  access.recordings.forget(stream);
+  devices.for_each([&](Device& device) { device.overlap.before_stream_ends(stream); });
+}
+
 Result<void> Spill::back_with_host(CUdevice device, uint64_t bytes, FunctionRef<bool()> create) {
   const DeviceScope scope(parts, device);
   const auto until_counted = services.host_budget.take(bytes, HostUse::spill);
@@ -34,11 +48,12 @@ bool Spill::while_context_may_end(CUcontext context, FunctionRef<bool()> end) {
   bool has_ended = false;
   {
     const Gate::Pass pass(stalls.gate);  // No stall is under way, and none will bring our streams back.
+    devices.end_overlap();
     const Fences::Pause pause(services.fences);
     {
       const RelaxedCapture relaxed(services.driver);
       access.costs.leave(context);
-      access.arguments.forget();
+      access.forget_kernels();
       devices.for_each([&](Device& device) {
         device.space.streams.leave(context);
         const Space::Lock lock = device.space.lock();

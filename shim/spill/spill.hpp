@@ -15,11 +15,24 @@ enum class Hazard : uint8_t {
 
 /// Owns the parts of spill, and does what concerns all of them. docs/spill.md says what spill is for.
 ///
-/// No lock that guards data is held across a driver call. A thread waits for another's driver calls in three
-/// places alone: at the gate during a stall, for its turn to get device memory, and while a device is opened.
+/// No lock that guards data is held across a driver call. A thread waits for another's driver calls in few
+/// places: at the gate during a stall, for its turn to get device memory, for an extent that its work needs,
+/// and while a device is opened, or an overlap begins or ends.
 class Spill {
  public:
   explicit Spill(const Services& services) : services(services) {}
+  ~Spill() { halt(); }
+
+  /// Ends spill's threads for good. They must not be calling the driver when the process's exit shuts that
+  /// down.
+  void halt() const {
+    devices.for_each([](Device& device) { device.overlap.halt(); });
+  }
+
+  /// PyTorch's allocator has handed a tensor out, or with a negative `change` has taken one back.
+  void note_tensor(CUdeviceptr address, int64_t change) const;
+
+  void before_stream_ends(CUstream stream);
 
   /// For a call whose work a move could not hold back. From now on all memory stays where it is. Logs why
   /// the first time, and returns once no move is under way.
@@ -35,10 +48,11 @@ class Spill {
 
   const Services services;
   LinkedFunctions linked_functions{services.accounts.surroundings.is_known_function};
-  Stalls stalls{services.captures, services.fences, [this] { stop_moves_if_linked(); }};
-  Devices devices{services, stalls};
+  Stalls stalls{services.captures, services.fences, [this] { stop_moves_if_linked(); },
+                [this] { devices.end_overlap(); }};
+  Devices devices{services, stalls, [this](CUdevice device) { totals.publish(device); }};
   Totals totals{services, devices, stalls};
-  Access access{services.driver};
+  Access access{services};
   PoolBooks pools{services.driver};
   const Parts parts{services, stalls, devices, totals, access, pools};
   Allocator allocator{parts};

@@ -19,7 +19,15 @@ bool Stalls::are_possible() {
 bool Stalls::forbid() {
   const bool is_first = !are_forbidden_.exchange(true);
   const Gate::Pass pass(gate);
+  end_overlap_();
   return is_first;
+}
+
+void Stalls::run_undrained(FunctionRef<void()> change) {
+  if (!are_possible()) return;
+  before_stall_();
+  const Gate::Closure closure(gate);
+  if (poll_until(1ms, [&] { return closure.nobody_is_inside(); }) && are_possible()) change();
 }
 
 Stalls::Outcome Stalls::run(Moves moves, Urgency urgency) {
@@ -39,6 +47,7 @@ Stalls::Outcome Stalls::run(Moves moves, Urgency urgency) {
   FenceRef all_work;
   if (in_time([&] { return closure.nobody_is_inside(); })) {
     if (captures_.any()) return Outcome::impossible;
+    end_overlap_();
     all_work = fences_.after_all_work();
     in_time([&] {
       fences_.poll();

@@ -24,9 +24,13 @@ class Stalls {
   enum class Outcome : uint8_t { done, impossible, given_up };
   using Moves = FunctionRef<void(const Gate::Closure&)>;
 
-  /// `before_stall` is the last chance to forbid one.
-  Stalls(Captures& captures, Fences& fences, std::function<void()> before_stall)
-      : captures_(captures), fences_(fences), before_stall_(std::move(before_stall)) {}
+  /// `before_stall` is the last chance to forbid one. `end_overlap` has every extent mapped.
+  Stalls(Captures& captures, Fences& fences, std::function<void()> before_stall,
+         std::function<void()> end_overlap)
+      : captures_(captures),
+        fences_(fences),
+        before_stall_(std::move(before_stall)),
+        end_overlap_(std::move(end_overlap)) {}
 
   /// False during a capture, for a while after one was given up, and once they are forbidden.
   bool are_possible();
@@ -37,6 +41,10 @@ class Stalls {
   /// Runs `moves` in a stall, unless the devices take too long to drain.
   Outcome run(Moves moves, Urgency urgency = Urgency::for_speed);
 
+  /// Runs `change` with the gate closed and nobody inside, while the devices go on working. It does nothing
+  /// if no stall is possible, or somebody stays inside.
+  void run_undrained(FunctionRef<void()> change);
+
   /// In moves, and in waits that were given up.
   double seconds_lost() const { return seconds_lost_.load(); }
 
@@ -46,6 +54,7 @@ class Stalls {
   Captures& captures_;
   Fences& fences_;
   const std::function<void()> before_stall_;
+  const std::function<void()> end_overlap_;
   std::atomic<bool> are_forbidden_{false};
   std::atomic<double> seconds_lost_{0};
   int given_up_ = 0;  // In a row. The closed gate guards it.

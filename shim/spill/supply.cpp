@@ -5,7 +5,7 @@ namespace {
 
 void fill_from_device(Device& device, const vmm::Reach& reach) {
   for (uint32_t extent = reach.first; extent < reach.end(); ++extent) {
-    if (device.space.unmapped_in({extent, 1, 0}) == 0) continue;
+    if (device.space.without_memory_in({extent, 1, 0}) == 0) continue;
     if ((device.pressure.is_on() && device.space.room == 0) || !device.space.create_on_device(extent)) return;
   }
 }
@@ -18,7 +18,7 @@ void fill_from_unused(Device& device, Stalls& stalls, const vmm::Reach& reach, b
   };
   fill();
   // Memory whose free is still queued is worth waiting for.
-  if (device.space.unmapped_in(reach) > 0 && device.space.has_dead_extents() &&
+  if (device.space.without_memory_in(reach) > 0 && device.space.has_empty_extents() &&
       stalls.run([](const Gate::Closure& /*closure*/) {}) == Stalls::Outcome::done)
     fill();
 }
@@ -30,24 +30,29 @@ Result<void> supply_memory(Device& device, Stalls& stalls, const vmm::Reach& rea
   Pressure& pressure = device.pressure;
   const bool may_use_device = depth <= Depth::host;
   const HostUse use = depth == Depth::loan ? HostUse::spilled_loan : HostUse::spill;
-  const auto fits = [&] { return space.unmapped_in(reach) == 0 && !pressure.is_on(); };
+  const auto fits = [&] { return space.without_memory_in(reach) == 0 && !pressure.is_on(); };
   if (may_use_device) fill_from_device(device, reach);
   if (fits()) return {};
 
+  // Read-only extents hold slots that they can do without.
+  if (device.overlap.is_on() && space.reserve_host(space.without_memory_in(reach), use).failed())
+    device.overlap.end();
+
   // Under pressure, placement decides whether unused extents give way, unless the host is full too.
-  if (!pressure.is_on() || space.reserve_host(space.unmapped_in(reach), use).failed()) {
+  if (!pressure.is_on() || space.reserve_host(space.without_memory_in(reach), use).failed()) {
     fill_from_unused(device, stalls, reach, may_use_device);
     if (fits()) return {};
     if (depth == Depth::device) return Error{"the device is full"};
-    if (auto reserved = space.reserve_host(space.unmapped_in(reach), use); reserved.failed()) return reserved;
+    if (auto reserved = space.reserve_host(space.without_memory_in(reach), use); reserved.failed())
+      return reserved;
   }
-  if (space.unmapped_in(reach) > 0) pressure.note_shortage();
-  if (may_use_device) {
+  if (space.without_memory_in(reach) > 0) pressure.note_shortage();
+  if (may_use_device && !device.overlap.is_on()) {
     Pressure::Pass pass(std::in_place, stalls.gate);
     pressure.place(0, {&reach, 1}, pass);
   }
   for (uint32_t extent = reach.first; extent < reach.end(); ++extent) {
-    if (space.unmapped_in({extent, 1, 0}) == 0) continue;
+    if (space.without_memory_in({extent, 1, 0}) == 0) continue;
     pressure.note_shortage();  // Again, or another thread could end the pressure with this extent away.
     if (auto created = space.create_on_host(extent, use); created.failed()) return created;
   }

@@ -59,14 +59,15 @@ class Pipeline {
     const auto slot = take_slot(is_urgent);
     if (!slot) return false;
     vmm::Move departure = residency_.begin_departure(extent, *slot);
-    departure.is_dead = space_.blocks.is_dead(extent);
+    departure.copy_only(space_.blocks.contents.parts_of(extent));
     return !mover_.send_out(lock_, {departure}, ticket_).failed();
   }
 
   bool bring_in(uint32_t extent) {
     if (extent == kNoExtent || settled(extent).tier == Tier::device) return true;
     vmm::Move arrival = residency_.begin_arrival(extent);
-    arrival.is_dead = arrival.from == Tier::nowhere || space_.blocks.is_dead(extent);
+    arrival.copy_only(space_.blocks.contents.parts_of(extent));
+    arrival.is_dead = arrival.is_dead || arrival.from == Tier::nowhere;
     return !mover_.bring_in(lock_, {arrival}, ticket_).failed();
   }
 

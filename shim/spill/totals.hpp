@@ -13,6 +13,8 @@ class Totals : private Services {
     uint64_t peak_bytes = 0;
     uint64_t moved_bytes = 0;
     double seconds_lost = 0;
+    double seconds_copying = 0;
+    uint64_t bytes_a_step = 0;
   };
 
   Totals(const Services& services, const Devices& devices, const Stalls& stalls)
@@ -23,6 +25,9 @@ class Totals : private Services {
     devices_.for_each([&](const Device& device) {
       now.spilled_bytes += device.space.extents_in(vmm::Tier::host) * kExtent;
       now.moved_bytes += device.space.bytes_moved();
+      now.seconds_lost += device.space.bill.seconds_idle;
+      now.seconds_copying += device.space.bill.seconds_copying;
+      now.bytes_a_step += device.space.bill.bytes_a_step;
     });
     return now;
   }

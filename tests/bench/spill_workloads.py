@@ -7,6 +7,7 @@ import ctypes
 import hashlib
 from collections import namedtuple
 
+from tests.bench import llama
 from tests.support import driver
 
 Workload = namedtuple("Workload", "step synchronize result need")
@@ -27,7 +28,7 @@ def _in_torch(step, tensors):
     def result():
         return _result(tensor.detach().cpu().float().numpy() for tensor in tensors())
 
-    return Workload(step, torch.cuda.synchronize, result, lambda: (0, torch.cuda.memory_reserved()))
+    return Workload(step, torch.cuda.synchronize, result, lambda: (0, torch.cuda.max_memory_reserved()))
 
 
 def _training(make_model, make_optimizer, batch_shape, autocast=False):
@@ -127,4 +128,12 @@ def mpm_graphs():
 WORKLOADS = {
     workload.__name__: workload
     for workload in (mlp, transformer, transformer_bfloat16, inference, mpm_eager, mpm_graphs)
+}
+LLAMAS = {
+    "llama": lambda: _in_torch(*llama.fine_tuning()),
+    "llama_varying": lambda: _in_torch(*llama.fine_tuning(varying=True)),
+    "lora": lambda: _in_torch(*llama.fine_tuning(lora=True)),
+    "lora_varying": lambda: _in_torch(*llama.fine_tuning(lora=True, varying=True)),
+    "llama_accumulating": lambda: _in_torch(*llama.fine_tuning(checkpointing=True, accumulation=8)),
+    "generate": lambda: _in_torch(*llama.generation()),
 }

@@ -29,11 +29,17 @@ def _bump_simulated(words):
         c_uint32.from_address(words[0] + mib * MIB).value += 1
 
 
+CLOSED, OPEN = "triton_poi_fused_bump", "bump"  # Spill goes by a kernel's name.
+
+
 @functools.cache
-def _kernel():
-    if hasattr(cuda(), "vramguard_simulated_driver"):
-        return output_of("vramguard_sim_make_function", _bump_simulated, c_size_t(2), None)
-    return output_of("cuModuleGetFunction", output_of("cuModuleLoadData", _PTX), b"bump")
+def _kernel(name):
+    if not hasattr(cuda(), "vramguard_simulated_driver"):
+        module = output_of("cuModuleLoadData", _PTX.replace(b"bump", name.encode()))
+        return output_of("cuModuleGetFunction", module, name.encode())
+    function = output_of("vramguard_sim_make_function", _bump_simulated, c_size_t(2), None)
+    call("vramguard_sim_name_function", function, name.encode())
+    return function
 
 
 def new_stream():
@@ -44,15 +50,15 @@ class Buffer:
     """With a stream it is stream-ordered, and all work on it goes there. The first word of each MiB counts."""
 
     def __init__(self, mib, value=1, stream=None, address=None):
-        _kernel()
+        _kernel(OPEN)
         self.mib, self.value, self.stream, size = mib, value, stream, c_size_t(mib * MIB)
         self.address = address or (take("cuMemAllocAsync", size, stream) if stream else take("cuMemAlloc_v2", size))
         call("cuMemsetD32Async", self.address, value, c_size_t(size.value // 4), stream)
 
-    def bump(self, stream=None):
+    def bump(self, stream=None, kernel=OPEN):
         words = self.address, c_uint64(self.mib)
         parameters = (c_void_p * 2)(*map(addressof, words))
-        call("cuLaunchKernel", _kernel(), self.mib, 1, 1, 1, 1, 1, 0, stream or self.stream, parameters, None)
+        call("cuLaunchKernel", _kernel(kernel), self.mib, 1, 1, 1, 1, 1, 0, stream or self.stream, parameters, None)
         self.value += 1
 
     def is_right(self):

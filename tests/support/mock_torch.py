@@ -24,5 +24,12 @@ class Allocator:
     def drop(self, mib):
         self._library.drop_tensor(ctypes.c_size_t(mib * MIB))
 
+    def make_segment(self, mib):
+        self._library.make_segment.restype = ctypes.c_uint64
+        return self._library.make_segment(ctypes.c_size_t(mib * MIB))
+
+    def report(self, address, mib):
+        self._library.report_tensor(ctypes.c_uint64(address), ctypes.c_int64(mib * MIB))
+
     def profiled(self):
         return self._profiler.profiled_bytes() // MIB

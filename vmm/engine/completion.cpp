@@ -1,6 +1,5 @@
 // The part of a move that follows its copy: the old copy goes, or everything is put back.
-#include <csignal>
-
+#include "common/background_thread.hpp"
 #include "cuda/scopes.hpp"
 #include "vmm/engine/mover.hpp"
 
@@ -8,18 +7,7 @@ namespace vramguard::vmm {
 
 // Without a thread, each job ends on its caller's. That is slower, and as right.
 bool Mover::start_thread() {
-  if (completion_thread_.joinable()) return true;
-  // The program's signals are for its own threads.
-  sigset_t blocked;
-  sigset_t before;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  try {
-    completion_thread_ = std::thread([this] { run_thread(); });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the result says so
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!completion_thread_.joinable()) completion_thread_ = start_background_thread([this] { run_thread(); });
   return completion_thread_.joinable();
 }
 

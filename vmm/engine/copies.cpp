@@ -4,7 +4,8 @@ namespace vramguard::vmm {
 namespace {
 
 bool follows(const Move& move, const Move& before) {
-  return move.range.address == before.range.address + before.range.bytes &&
+  return move.parts.empty() && before.parts.empty() &&
+         move.range.address == before.range.address + before.range.bytes &&
          move.slot.block == before.slot.block &&
          (move.slot.address == 0 || move.slot.address == before.slot.address + before.range.bytes);
 }
@@ -15,6 +16,15 @@ Status order(const Driver& driver, CUstream earlier, CUstream later) {
   const CUresult status = point.record(earlier);
   return check(driver, status != CUDA_SUCCESS ? status : point.precede(later),
                "cannot order the two streams");
+}
+
+CUresult queue_part(const Driver& driver, CUstream stream, Direction direction, const Move& move, Part part,
+                    int fill) {
+  const CUdeviceptr address = move.range.address + part.offset;
+  const CUdeviceptr slot = move.slot.address + part.offset;
+  if (direction == Direction::out) return driver.cuMemcpyAsync(slot, address, part.bytes, stream);
+  if (move.slot.address != 0) return driver.cuMemcpyAsync(address, slot, part.bytes, stream);
+  return driver.cuMemsetD32Async(address, static_cast<unsigned>(fill), part.bytes / sizeof fill, stream);
 }
 
 }  // namespace
@@ -45,16 +55,12 @@ Status queue_copies(const Driver& driver, const Streams& streams, Direction dire
 
   CUresult status = CUDA_SUCCESS;
   for (size_t first = 0, end = 1; first < moves.size() && status == CUDA_SUCCESS; first = end++) {
-    const CUdeviceptr address = moves[first].range.address;
-    const CUdeviceptr slot = moves[first].slot.address;
-    size_t bytes = moves[first].range.bytes;
+    const Move& move = moves[first];
+    size_t bytes = move.range.bytes;
     while (end < moves.size() && follows(moves[end], moves[end - 1])) bytes += moves[end++].range.bytes;
-    if (direction == Direction::out) {
-      status = driver.cuMemcpyAsync(slot, address, bytes, stream);
-    } else if (slot != 0) {
-      status = driver.cuMemcpyAsync(address, slot, bytes, stream);
-    } else {
-      status = driver.cuMemsetD32Async(address, static_cast<unsigned>(fill), bytes / sizeof fill, stream);
+    const Part whole{0, bytes};
+    for (const Part& part : move.parts.empty() ? std::span(&whole, 1) : std::span(move.parts)) {
+      if (status == CUDA_SUCCESS) status = queue_part(driver, stream, direction, move, part, fill);
     }
   }
   if (status == CUDA_SUCCESS) status = done.record(stream);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vmm/engine/mover.hpp"
+#include "vmm/engine/relay.hpp"
 
 namespace vramguard::vmm {
 
@@ -11,11 +12,13 @@ struct Engine {
          const Mover::Options& options, std::function<AddressRange(ExtentId)> range_of)
       : residency(std::move(range_of)),
         arena(driver, budget, shape),
-        mover(driver, residency, frames, arena, options) {}
+        mover(driver, residency, frames, arena, options),
+        relay(driver, residency, frames, arena) {}
 
   Residency residency;
   HostArena arena;
   Mover mover;
+  Relay relay;
 };
 
 }  // namespace vramguard::vmm

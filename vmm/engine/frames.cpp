@@ -22,7 +22,35 @@ Status Frames::create(size_t bytes, Frame& frame) {
                "cannot get device memory for a page");
 }
 
-void Frames::release(Frame frame) { driver_.cuMemRelease(frame); }
+void Frames::release(Frame frame) {
+  std::unique_lock lock(mutex_);
+  const auto door = back_doors_.extract(frame);
+  lock.unlock();
+  if (!door.empty()) {
+    driver_.cuMemUnmap(door.mapped().address, door.mapped().bytes);
+    driver_.cuMemAddressFree(door.mapped().address, door.mapped().bytes);
+  }
+  driver_.cuMemRelease(frame);
+}
+
+Status Frames::find_back_door(const Move& move, CUdeviceptr& address) {
+  if (const std::scoped_lock lock(mutex_); back_doors_.contains(move.frame)) {
+    address = back_doors_.at(move.frame).address;
+    return {};
+  }
+  Move door{.range = {0, move.range.bytes}, .frame = move.frame};
+  VRAMGUARD_TRY(check(driver_, driver_.cuMemAddressReserve(&door.range.address, door.range.bytes, 0, 0, 0),
+                      "cannot reserve addresses for a page"));
+  Status status = map_again(door);
+  if (status.failed()) {
+    driver_.cuMemAddressFree(door.range.address, door.range.bytes);
+    return status;
+  }
+  address = door.range.address;
+  const std::scoped_lock lock(mutex_);
+  back_doors_.emplace(move.frame, door.range);
+  return {};
+}
 
 Status Frames::take(Move& move) {
   if (const std::scoped_lock lock(mutex_); spares_.contains(move.range.bytes)) {
@@ -71,16 +99,17 @@ bool Frames::has_peers() const {
   return access_.size() > 1;
 }
 
-Status Frames::give_access(AddressRange range) const {
+Status Frames::give_access(AddressRange range, bool is_read_only) const {
   std::unique_lock lock(mutex_);
-  const std::vector<CUmemAccessDesc> access = access_;
+  std::vector<CUmemAccessDesc> access = access_;
   lock.unlock();
+  for (CUmemAccessDesc& one : access) one.flags = is_read_only ? CU_MEM_ACCESS_FLAGS_PROT_READ : one.flags;
   return check(driver_, driver_.cuMemSetAccess(range.address, range.bytes, access.data(), access.size()),
                "cannot give the device access to a page");
 }
 
-Status Frames::give_access_or_unmap(AddressRange range) const {
-  Status status = give_access(range);
+Status Frames::give_access_or_unmap(AddressRange range, bool is_read_only) const {
+  Status status = give_access(range, is_read_only);
   if (status.failed()) driver_.cuMemUnmap(range.address, range.bytes);
   return status;
 }
@@ -92,7 +121,7 @@ Status Frames::map_frame(const Move& move) const {
 
 Status Frames::map_again(const Move& move) const {
   VRAMGUARD_TRY(map_frame(move));
-  return give_access_or_unmap(move.range);
+  return give_access_or_unmap(move.range, move.is_read_only);
 }
 
 Status Frames::map_on_host(Move& move) const {

@@ -23,6 +23,13 @@ class Frames {
   /// Gives each move a frame, and maps it. All of them or none.
   Status map(std::span<Move> moves);
 
+  /// Gives the move a frame, and does not map it.
+  Status take(Move& move);
+
+  /// Where the move's frame can be reached whether or not it is behind an extent. That mapping is made at the
+  /// first call, and lasts as long as the frame.
+  Status find_back_door(const Move& move, CUdeviceptr& address);
+
   /// Maps the frame that the move has already.
   Status map_again(const Move& move) const;
   Status map_on_host(Move& move) const;
@@ -40,7 +47,7 @@ class Frames {
   /// Later mappings give that device access too. Returns false if they did so already.
   bool add_peer(CUdevice peer);
   void remove_peer(CUdevice peer);
-  Status give_access(AddressRange range) const;
+  Status give_access(AddressRange range, bool is_read_only = false) const;
 
  protected:
   // A client that keeps accounts of device memory overrides these.
@@ -48,9 +55,8 @@ class Frames {
   virtual void release(Frame frame);
 
  private:
-  Status take(Move& move);
   Status map_frame(const Move& move) const;
-  Status give_access_or_unmap(AddressRange range) const;
+  Status give_access_or_unmap(AddressRange range, bool is_read_only = false) const;
   bool has_peers() const;
 
   const Driver& driver_;
@@ -60,6 +66,7 @@ class Frames {
   std::vector<CUmemAccessDesc> access_;  // The device itself, then its peers.
   bool is_recycling_ = false;
   std::multimap<size_t, Frame> spares_;  // By size.
+  std::map<Frame, AddressRange> back_doors_;
 };
 
 }  // namespace vramguard::vmm

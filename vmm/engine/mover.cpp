@@ -37,7 +37,7 @@ void Mover::submit(Lock& lock, Job job) {
   ++residency_.under_way;
   for (const Move& move : job.batch) {
     residency_.mark_queued(move, job.direction == Direction::in ? Tier::device : Tier::host, job.id);
-    if (!move.is_dead && move.from != Tier::nowhere) bytes_copied += move.range.bytes;
+    if (move.from != Tier::nowhere) bytes_copied += move.bytes_to_copy();
   }
   if (job.copied != nullptr && (options_.caller_completes || start_thread())) {
     queued_.push_back(std::move(job));

@@ -4,6 +4,12 @@
 
 namespace vramguard::vmm {
 
+size_t Move::bytes_to_copy() const {
+  size_t bytes = is_dead || !parts.empty() ? 0 : range.bytes;
+  for (const Part& part : parts) bytes += part.bytes;
+  return bytes;
+}
+
 bool Residency::wait_for_progress(Lock& lock) {
   if (under_way == 0) return false;
   wait(lock);
@@ -63,7 +69,13 @@ void Residency::put(ExtentId id, Tier tier) {
 Move Residency::begin_work(ExtentId id) {
   Extent& extent = entry(id);
   extent.is_busy = true;
-  return {id, extent.range, extent.tier, extent.frame, extent.slot, extent.is_mapped_on_host};
+  return {id,
+          extent.range,
+          extent.tier,
+          extent.frame,
+          extent.slot,
+          extent.is_mapped_on_host,
+          extent.is_read_only};
 }
 
 Move Residency::begin_arrival(ExtentId id, HostSlot slot) {
@@ -124,7 +136,8 @@ void Residency::settle(const Move& move, Tier tier) {
   extent.is_busy = false;
   extent.job = 0;
   extent.frame = tier == Tier::device ? move.frame : 0;
-  extent.slot = tier == Tier::host ? move.slot : HostSlot{};
+  extent.is_read_only = tier == Tier::device && move.is_read_only;
+  extent.slot = tier == Tier::host || extent.is_read_only ? move.slot : HostSlot{};
   extent.is_mapped_on_host = tier == Tier::host && move.is_mapped_on_host;
   erase_if_unused(move.id);
 }

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <vector>
 
 namespace vramguard::vmm {
 
@@ -36,6 +37,12 @@ struct AddressRange {
   size_t bytes = 0;
 };
 
+/// Some of an extent's bytes.
+struct Part {
+  size_t offset;
+  size_t bytes;
+};
+
 /// Where an extent's data is. One whose copy is queued counts as having arrived.
 enum class Tier : uint8_t { nowhere, device, host, store };
 
@@ -44,8 +51,10 @@ struct Extent {
   Tier tier = Tier::nowhere;
   bool is_busy = false;            ///< A thread is working on it without the lock. Others wait.
   bool is_mapped_on_host = false;  ///< Its slot is mapped at its address.
-  uint32_t pins = 0;               ///< While it has any, no client takes it off the device.
-  uint64_t job = 0;                ///< The queued copy that is taking it to `tier`.
+  bool is_read_only =
+      false;          ///< It is on the device, where a write would fault, and its slot still has its data.
+  uint32_t pins = 0;  ///< While it has any, no client takes it off the device.
+  uint64_t job = 0;   ///< The queued copy that is taking it to `tier`.
   uint64_t last_use = 0;
   Frame frame = 0;
   HostSlot slot;
@@ -62,7 +71,16 @@ struct Move {
   Frame frame;
   HostSlot slot;
   bool is_mapped_on_host;
-  bool is_dead = false;  ///< Nothing in it will be read again, so it is not copied.
+  bool is_read_only;
+  bool is_dead = false;          ///< Nothing in it will be read again, so it is not copied.
+  std::vector<Part> parts = {};  ///< If there are any, only these are copied.
+
+  void copy_only(std::vector<Part> live) {
+    is_dead = live.empty();
+    parts = std::move(live);
+  }
+
+  size_t bytes_to_copy() const;
 };
 
 /// Where each extent is, and the one state machine that takes it somewhere else. It makes no driver call.
@@ -85,6 +103,11 @@ class Residency {
   template <class Condition>
   void wait(Lock& lock, Condition holds) {
     changed_.wait(lock, holds);
+  }
+
+  template <class Condition>
+  bool wait_for(Lock& lock, std::chrono::milliseconds timeout, Condition holds) {
+    return changed_.wait_for(lock, timeout, holds);
   }
 
   /// Waits for the next change. False, at once, if nobody is doing anything that could bring one.
@@ -136,7 +159,8 @@ class Residency {
   /// the device now, where it becomes the warmest.
   bool keep_on_device(ExtentId id);
 
-  // The extent gets the move's frame if it ends on the device, and the move's slot if it ends on the host.
+  // The extent gets the move's frame if it ends on the device, and the move's slot if it ends on the host or
+  // read-only.
   void end_arrival(const Move& move, bool has_arrived);
   void end_departure(const Move& move, bool has_left);
   void end_work(const Move& move, Tier tier);

@@ -40,6 +40,19 @@ EXPORTED bool make_tensor(size_t bytes) { return grow_cache<std::map<std::string
 
 EXPORTED void drop_tensor(size_t bytes) { report(-static_cast<int64_t>(bytes)); }
 
+/// A segment of the cache, or zero. Its caller cuts it into tensors.
+EXPORTED CUdeviceptr make_segment(size_t bytes) {
+  CUdeviceptr address = 0;
+  if (cuMemAlloc(&address, bytes) != CUDA_SUCCESS) cuMemAlloc(&address, bytes);
+  latest_shape = bytes;
+  return address;
+}
+
+EXPORTED void report_tensor(void* address, int64_t change) {
+  c10::reportMemoryUsageToProfiler(address, change, 0, 0, {1, 0});
+  latest_shape = 0;
+}
+
 /// As in PyTorch, the backward pass has a stack of its own.
 EXPORTED void make_tensor_on_thread(size_t bytes, const char* name) {
   CUcontext context = nullptr;

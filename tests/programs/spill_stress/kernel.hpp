@@ -1,4 +1,4 @@
-// The one kernel of spill_stress, for either driver.
+// The one kernel of spill_stress, for either driver. It has two names, and spill takes the second for a closed one.
 #pragma once
 
 #include <cuda.h>
@@ -50,8 +50,10 @@ class Kernel {
  public:
   /// Into the current context.
   void load() {
-    must(cuModuleLoadData(&module_, is_simulated() ? static_cast<const void*>(&kImage) : kPtx));
-    must(cuModuleGetFunction(&function_, module_, "apply"));
+    const std::string code = std::string(kPtxStart) + ".visible .entry " + kOpen + kPtxBody + ".visible .entry " + kClosed + kPtxBody;
+    must(cuModuleLoadData(&module_, is_simulated() ? static_cast<const void*>(&kImage) : code.c_str()));
+    must(cuModuleGetFunction(&open_, module_, kOpen));
+    must(cuModuleGetFunction(&closed_, module_, kClosed));
   }
   void unload() const { must(cuModuleUnload(module_)); }
 
@@ -62,15 +64,15 @@ class Kernel {
     std::array<void*, 8> parameters{&target.entry, &target.offset, &target.words, &every,
                                     &wrong,        &pattern.first, &pattern.step, &action};
     const auto blocks = static_cast<unsigned>(target.words / every / 256 + 1);
-    must(cuLaunchKernel(function_, blocks, 1, 1, 256, 1, 1, 0, stream, parameters.data(), nullptr));
+    must(cuLaunchKernel(target.entry != 0 ? open_ : closed_, blocks, 1, 1, 256, 1, 1, 0, stream, parameters.data(), nullptr));
   }
 
  private:
-  static constexpr const char* kPtx = R"(
-    .version 7.0
-    .target sm_75
-    .address_size 64
-    .visible .entry apply(.param .u64 p_entry, .param .u64 p_offset, .param .u64 p_words, .param .u64 p_stride,
+  static constexpr const char* kOpen = "apply";
+  static constexpr const char* kClosed = "triton_poi_fused_apply";
+  static constexpr const char* kPtxStart = ".version 7.0\n.target sm_75\n.address_size 64\n";
+  static constexpr const char* kPtxBody = R"(
+                         (.param .u64 p_entry, .param .u64 p_offset, .param .u64 p_words, .param .u64 p_stride,
                           .param .u64 p_wrong, .param .u32 p_first, .param .u32 p_step, .param .u32 p_action) {
       .reg .u32 %block, %thread, %low, %first, %step, %action, %value, %found;
       .reg .u64 %n, %stride, %words, %entry, %offset, %address, %wrong;
@@ -113,7 +115,8 @@ class Kernel {
       setp.ne.u32 %p, %found, %value;
       @%p red.add.u64 [%wrong], 1;
       ret;
-    })";
+    }
+    )";
 
   static void simulate(const uint64_t* p) {
     auto* const words =
@@ -128,14 +131,14 @@ class Kernel {
   }
 
   static constexpr std::array<uint32_t, 8> kSizes{8, 8, 8, 8, 8, 4, 4, 4};
-  static constexpr std::array<vramguard::sim::Kernel, 1> kKernels{{{.name = "apply",
-                                                                    .run = simulate,
-                                                                    .parameter_count = kSizes.size(),
-                                                                    .parameter_sizes = kSizes.data()}}};
+  static constexpr std::array<vramguard::sim::Kernel, 2> kKernels{
+      {{.name = kOpen, .run = simulate, .parameter_count = kSizes.size(), .parameter_sizes = kSizes.data()},
+       {.name = kClosed, .run = simulate, .parameter_count = kSizes.size(), .parameter_sizes = kSizes.data()}}};
   static constexpr vramguard::sim::Image kImage{.kernels = kKernels};
 
   CUmodule module_ = nullptr;
-  CUfunction function_ = nullptr;
+  CUfunction open_ = nullptr;
+  CUfunction closed_ = nullptr;
 };
 
 }  // namespace stress

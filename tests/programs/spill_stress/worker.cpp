@@ -17,6 +17,13 @@ constexpr int kCaptureShare = 400;  ///< Each thread captures for one part in so
 /// A simulated fill or copy really touches every byte.
 size_t longest_copy() { return is_simulated() ? kHostBlocks : kLargest; }
 
+/// Spill overlaps moves only with closed work that goes on for a while. So all threads keep to that for a part of the
+/// time, and each change between the two finds them in the middle of their work.
+bool may_open() {
+  const auto phase = std::chrono::milliseconds(is_simulated() ? 500 : 200);
+  return Clock::now().time_since_epoch() / phase % 3 == 0;
+}
+
 }  // namespace
 
 CUdeviceptr Worker::Piece::address() const { return buffer->address + first * kBlockBytes; }
@@ -112,7 +119,7 @@ CUstream Worker::hand_over(Buffer& buffer, CUstream to) const {
 }
 
 void Worker::launch(Action action, Piece piece, Pattern pattern, CUstream stream) {
-  const bool is_hidden = below(3) == 0;
+  const bool is_hidden = may_open() && below(3) == 0;
   const uint64_t words = piece.count * kBlockWords;
   const Target target = is_hidden ? Target{piece.buffer->entry, piece.first * kBlockBytes, words}
                                   : Target{0, piece.address(), words};
@@ -239,7 +246,7 @@ void Worker::download() {
 // The graph changes one buffer, and usually a second on a forked stream.
 void Worker::capture() {
   std::erase_if(graphs_, [](const Graph& graph) { return graph.replays_left == 0; });
-  if (graphs_.size() == kMostGraphs || capturing_ * kCaptureShare > Clock::now() - started_) return;
+  if (!may_open() || graphs_.size() == kMostGraphs || capturing_ * kCaptureShare > Clock::now() - started_) return;
   Graph made{nullptr, {{any_piece(any_buffer()), any_pattern()}}, 3 + below(6)};
   if (Buffer& other = any_buffer(); &other != made.additions[0].first.buffer)
     made.additions.emplace_back(any_piece(other), any_pattern());
@@ -275,7 +282,7 @@ void Worker::replay(Graph& graph) {
 }
 
 void Worker::replay_any() {
-  if (graphs_.empty()) return;
+  if (!may_open() || graphs_.empty()) return;
   if (Graph& graph = graphs_[below(graphs_.size())]; graph.replays_left > 0) replay(graph);
 }
 

@@ -1,0 +1,73 @@
+#include "shim/spill/contents.hpp"
+
+#include "vmm/placement/prospects.hpp"
+
+namespace vramguard::spill {
+
+/// The link carries this much in the time that it takes to queue one more copy.
+constexpr size_t kGapWorthSkipping = 128 * kKiB;
+
+constexpr size_t kMostEnding = 64;
+
+// The first buffer that ends after the offset.
+Contents::Buffers::const_iterator Contents::first_past(uint64_t offset) const {
+  const auto after = buffers_.upper_bound(offset);
+  if (after == buffers_.begin()) return after;
+  const auto before = std::prev(after);
+  return before->first + before->second.bytes > offset ? before : after;
+}
+
+void Contents::count(uint64_t offset, uint64_t bytes, int sign) {
+  vmm::for_each_extent(kExtent, offset, bytes, [&](uint32_t extent, uint64_t part) {
+    if (extent >= live_bytes_.size()) live_bytes_.resize(extent + 1);
+    live_bytes_[extent] += static_cast<uint64_t>(sign) * part;  // Taking away wraps around.
+  });
+}
+
+void Contents::add(uint64_t offset, uint64_t bytes, bool inherits) {
+  remove(offset, bytes);
+  buffers_.emplace(offset, Entry{next_id_++, bytes, inherits});
+  count(offset, bytes, 1);
+}
+
+void Contents::remove(uint64_t offset, uint64_t bytes) {
+  for (auto next = first_past(offset); next != buffers_.end() && next->first < offset + bytes;
+       next = buffers_.erase(next)) {
+    count(next->first, next->second.bytes, -1);
+    if (next->second.is_followed) ended_.push_back(next->second.id);
+  }
+}
+
+void Contents::remove_after_next_work(uint64_t offset) {
+  if (ending_.size() == kMostEnding) work_was_queued();
+  if (const auto buffer = at(offset)) ending_.push_back(*buffer);
+}
+
+void Contents::work_was_queued() {
+  for (const vmm::Buffer& buffer : ending_) {
+    if (const auto now = at(buffer.offset); now && now->id == buffer.id) remove(buffer.offset, buffer.bytes);
+  }
+  ending_.clear();
+}
+
+std::optional<vmm::Buffer> Contents::at(uint64_t offset) const {
+  const auto found = first_past(offset);
+  if (found == buffers_.end() || found->first > offset) return std::nullopt;
+  return vmm::Buffer{found->second.id, found->first, found->second.bytes};
+}
+
+std::vector<vmm::Part> Contents::parts_of(size_t extent, uint64_t id_limit) const {
+  const uint64_t start = extent * kExtent;
+  std::vector<vmm::Part> parts;
+  for (auto next = first_past(start); next != buffers_.end() && next->first < start + kExtent; ++next) {
+    if (next->second.id >= id_limit && !next->second.inherits) continue;
+    const size_t from = less_or_zero(next->first, start);
+    const size_t to = std::min(next->first + next->second.bytes - start, kExtent);
+    if (parts.empty() || from >= parts.back().offset + parts.back().bytes + kGapWorthSkipping)
+      parts.push_back({from, 0});
+    parts.back().bytes = to - parts.back().offset;
+  }
+  return parts;
+}
+
+}  // namespace vramguard::spill
