@@ -5,17 +5,18 @@ cli_sources = files(
   'doctor/python.cpp', 'doctor/warp.cpp',
   'free.cpp', 'plan.cpp', 'probe.cpp', 'report.cpp', 'report/records.cpp', 'run.cpp', 'sweep.cpp', 'top.cpp',
   'top/processes.cpp',
-  'sweep/children.cpp', 'sweep/deaths.cpp', 'sweep/expected.cpp', 'sweep/expected_line.cpp',
+  'runner/children.cpp', 'runner/deaths.cpp', 'runner/trial.cpp',
+  'sweep/expected.cpp', 'sweep/expected_line.cpp',
   'sweep/expected_text.cpp', 'sweep/failing_runs.cpp',
   'sweep/grade.cpp', 'sweep/line.cpp', 'sweep/retries.cpp',
-  'sweep/sweeper.cpp', 'sweep/trial.cpp',
+  'sweep/sweeper.cpp',
 )
 bin_to_lib = fs.relative_to(get_option('prefix') / get_option('libdir'), get_option('prefix') / get_option('bindir'))
 cli_args = ['-DVRAMGUARD_VERSION="@0@"'.format(meson.project_version()),
             '-DVRAMGUARD_BIN_TO_LIB="@0@"'.format(bin_to_lib)]
 
-# Preloaded into the runs of a sweep, and so into programs that have no sanitizer's runtime.
-death_watch = shared_library('vramguard-deaths', 'sweep/death_watch.cpp', dependencies: base,
+# Preloaded into the runs of `sweep` and `fit`, and so into programs that have no sanitizer's runtime.
+death_watch = shared_library('vramguard-deaths', 'runner/death_watch.cpp', dependencies: base,
                              cpp_args: uninstrumented + ['-fno-exceptions'],
                              link_args: uninstrumented + ['-Wl,-z,max-page-size=65536'],
                              install: true, install_dir: own_folder)

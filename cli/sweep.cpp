@@ -96,9 +96,7 @@ int sweep(Request& request, const Words& program) {
     print_list(*result, request.json);
     return 0;
   } catch (const Interrupted& stop) {
-    say("interrupted");
-    std::raise(stop.signal);  // So that a script that called us stops too.
-    return 128 + stop.signal;
+    return stop.pass_on();
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/sweep/expected_text.hpp"
-#include "cli/sweep/trial.hpp"
+#include "cli/sweep/result_files.hpp"
 
 namespace vramguard::cli {
 

@@ -53,7 +53,7 @@ bool FailingRuns::may_start_another_site() const {
 
 void FailingRuns::start(size_t index, Failures failed) {
   files_.before_run();
-  children_.start(index, {{"VRAMGUARD_FAIL_AT", fault_at(failed)}}, baseline_.timeout);
+  children_.start(index, sweep_.command, {{"VRAMGUARD_FAIL_AT", fault_at(failed)}}, baseline_.timeout);
   failed_[index] = std::move(failed);
 }
 

@@ -8,12 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "cli/runner/trial.hpp"
 #include "common/text.hpp"
 
 namespace vramguard::cli {
-
-/// Contents, by path.
-using Files = std::map<std::string, std::string>;
 
 /// The files and folders that `--compare` names. It tells what a run wrote there from what was there before,
 /// so that an earlier run's result never passes for a later one's. It removes nothing.

@@ -3,7 +3,7 @@
 // a further failure never hides what an earlier one did.
 #pragma once
 
-#include "cli/sweep/trial.hpp"
+#include "cli/runner/trial.hpp"
 
 namespace vramguard::cli {
 

@@ -52,7 +52,7 @@ bool is_wanted(const SiteView& site, const std::vector<Pattern>& filters) {
 class Sweeper {
  public:
   Sweeper(const std::vector<std::string>& command, const SweepOptions& options)
-      : options_(options), sweep_{command}, children_(command), files_(options.comparison.paths) {}
+      : options_(options), sweep_{command}, files_(options.comparison.paths) {}
 
   Result<Sweep> run() {
     // The first run fills the program's caches, so the second has the sites that later runs will have.
@@ -86,7 +86,7 @@ class Sweeper {
  private:
   Trial run_clean(const Children::Variables& variables, std::optional<Seconds> timeout) {
     files_.before_run();
-    children_.start(0, variables, timeout);
+    children_.start(0, sweep_.command, variables, timeout);
     Trial trial(children_.wait());
     trial.files = files_.read_written();
     return trial;

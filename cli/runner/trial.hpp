@@ -1,11 +1,13 @@
 #pragma once
 
-#include "cli/sweep/children.hpp"
-#include "cli/sweep/deaths.hpp"
-#include "cli/sweep/result_files.hpp"
+#include "cli/runner/children.hpp"
+#include "cli/runner/deaths.hpp"
 #include "record/record_reader.hpp"
 
 namespace vramguard::cli {
+
+/// Contents, by path.
+using Files = std::map<std::string, std::string>;
 
 /// What one run of the command left behind: its output, its records, and how its processes ended.
 struct Trial {

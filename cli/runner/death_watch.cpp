@@ -1,7 +1,7 @@
-// A library that only a sweep preloads. Whatever a process dies of, its parent learns the real status, so
-// this interposes the calls that return it, and leaves the sweep a note. Any of them may come from a signal
-// handler, or from the child of a `vfork`, so none of them allocates or locks. It also notes how much a run
-// has printed by its first allocation.
+// A library that only `sweep` and `fit` preload. Whatever a process dies of, its parent learns the real
+// status, so this interposes the calls that return it, and leaves the runner a note. Any of them may come
+// from a signal handler, or from the child of a `vfork`, so none of them allocates or locks. It also notes
+// how much a run has printed by its first allocation.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -16,7 +16,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cli/sweep/death_note.hpp"
+#include "cli/runner/death_note.hpp"
 #include "common/first_allocation.hpp"
 
 // Null in a program without Python.

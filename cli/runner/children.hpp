@@ -8,8 +8,8 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "cli/flags.hpp"
 #include "common/durations.hpp"
 #include "common/immovable.hpp"
 
@@ -24,22 +24,25 @@ struct Ending {
   Seconds duration;
 };
 
-/// Thrown when a signal asks the sweep to stop.
+/// Thrown when a signal asks the command to stop.
 struct Interrupted {
+  /// Ends the process by the same signal, so that a script that called it stops too.
+  int pass_on() const;
+
   int signal;
 };
 
-/// Runs the command many times, each in a session and a folder of its own. No descendant outlives its run,
+/// Runs commands many times, each in a session and a folder of its own. No descendant outlives its run,
 /// even one that has made itself a daemon, and nothing outlives this object.
 class Children : Immovable {
  public:
   using Variables = std::map<std::string, std::string>;
 
-  explicit Children(std::vector<std::string> command);
+  Children();
   ~Children();
 
   /// Unless `variables` says otherwise, records go to the run's folder.
-  void start(size_t job, const Variables& variables, std::optional<Seconds> timeout);
+  void start(size_t job, const Words& command, const Variables& variables, std::optional<Seconds> timeout);
 
   /// Waits for a run to end or to time out. The caller removes its folder.
   Ending wait();
@@ -56,12 +59,12 @@ class Children : Immovable {
     bool timed_out = false;
   };
 
-  [[noreturn]] void become_command(const std::filesystem::path& folder, const Variables& variables) const;
+  [[noreturn]] void become_command(const std::filesystem::path& folder, const Words& command,
+                                   const Variables& variables) const;
   std::optional<Ending> reap();
   bool reap_orphan(pid_t pid) const;
   void kill_orphans(const std::string& mark) const;
 
-  std::vector<std::string> command_;
   std::filesystem::path home_;
   sigset_t awaited_{};
   sigset_t mask_before_{};

@@ -1,4 +1,4 @@
-#include "cli/sweep/deaths.hpp"
+#include "cli/runner/deaths.hpp"
 
 #include <sys/wait.h>
 
@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "cli/launch.hpp"
-#include "cli/sweep/death_note.hpp"
+#include "cli/runner/death_note.hpp"
 
 namespace vramguard::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/sweep/children.hpp"
+#include "cli/runner/children.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -10,8 +10,8 @@
 
 #include "cli/command.hpp"
 #include "cli/launch.hpp"
-#include "cli/sweep/death_note.hpp"
-#include "cli/sweep/deaths.hpp"
+#include "cli/runner/death_note.hpp"
+#include "cli/runner/deaths.hpp"
 #include "common/poll.hpp"
 #include "common/settings.hpp"
 #include "common/text.hpp"
@@ -40,7 +40,13 @@ void redirect(int descriptor, const fs::path& path, int flags) {
 
 }  // namespace
 
-Children::Children(std::vector<std::string> command) : command_(std::move(command)) {
+int Interrupted::pass_on() const {
+  say("interrupted");
+  std::raise(signal);
+  return 128 + signal;
+}
+
+Children::Children() {
   // The signals are handled only in `wait`, so that none arrives while `runs_` is being changed.
   sigemptyset(&awaited_);
   std::signal(SIGCHLD, SIG_DFL);
@@ -52,7 +58,7 @@ Children::Children(std::vector<std::string> command) : command_(std::move(comman
   sigprocmask(SIG_BLOCK, &awaited_, &mask_before_);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-  std::string home = fs::absolute(fs::temp_directory_path()) / "vramguard-sweep-XXXXXX";
+  std::string home = fs::absolute(fs::temp_directory_path()) / "vramguard-runs-XXXXXX";
   if (mkdtemp(home.data()) == nullptr)
     throw std::system_error(errno, std::generic_category(), "cannot make " + home);
   home_ = home;
@@ -71,7 +77,8 @@ Children::~Children() {
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
-void Children::become_command(const fs::path& folder, const Variables& variables) const {
+void Children::become_command(const fs::path& folder, const Words& command,
+                              const Variables& variables) const {
   setsid();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
@@ -85,15 +92,16 @@ void Children::become_command(const fs::path& folder, const Variables& variables
     setenv("VRAMGUARD_REPORT_EVENTS", "0", 1);  // No grade needs them.
   setenv("VRAMGUARD_REPORT", (as_report_pattern(folder.string()) + "/records/%p").c_str(), 1);
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-  _exit(Launch::exec(command_));
+  _exit(Launch::exec(command));
 }
 
-void Children::start(size_t job, const Variables& variables, std::optional<Seconds> timeout) {
+void Children::start(size_t job, const Words& command, const Variables& variables,
+                     std::optional<Seconds> timeout) {
   const fs::path folder = home_ / std::to_string(++started_);
   fs::create_directories(folder / "records");
   const pid_t pid = fork();
   if (pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
-  if (pid == 0) become_command(folder, variables);
+  if (pid == 0) become_command(folder, command, variables);
   runs_.emplace(pid, Run{job, folder, Clock::now(), timeout});
 }
 

@@ -1,4 +1,4 @@
-#include "cli/sweep/trial.hpp"
+#include "cli/runner/trial.hpp"
 
 #include <sys/wait.h>
 
@@ -7,8 +7,9 @@
 #include <deque>
 #include <fstream>
 
-#include "cli/sweep/death_note.hpp"
+#include "cli/runner/death_note.hpp"
 #include "common/format.hpp"
+#include "common/text.hpp"
 
 namespace vramguard::cli {
 namespace {

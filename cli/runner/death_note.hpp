@@ -1,4 +1,4 @@
-// What the library of death_watch.cpp tells the sweep.
+// What the library of death_watch.cpp tells the runner.
 #pragma once
 
 #include <cstdint>
