@@ -15,6 +15,15 @@ inline constexpr std::string_view kPyTorch = "PyTorch";
 inline constexpr std::string_view kJax = "JAX";
 inline constexpr std::string_view kCuPy = "CuPy";
 
+/// The library of PyTorch's caching allocator.
+inline constexpr std::string_view kPyTorchAllocator = "libc10_cuda.so";
+
+/// Whether such memory is part of PyTorch's cache. With expandable segments that is made of VMM. On the
+/// driver's pools, PyTorch keeps none.
+inline bool is_pytorch_cache(std::string_view library, Kind kind) {
+  return (kind == Kind::plain || kind == Kind::vmm) && library == kPyTorchAllocator;
+}
+
 /// Whether the frame only carries a call from Python to C: libffi, ctypes, cffi or the interpreter.
 bool is_glue(const Frame& frame);
 

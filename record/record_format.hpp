@@ -1,5 +1,5 @@
 // The record of a run, as it lies in its file: a header, blocks, and a timeline (timeline_format.hpp), all
-// little-endian and 8-byte aligned.
+// little-endian and 8-byte aligned. demand_format.hpp has the rest of the blocks.
 //
 // The file is mapped into the process that writes it, so it is whole whenever that process dies. A block is
 // complete before `used` covers it. Blocks name earlier ones by their offset in the file; zero is none.
@@ -59,7 +59,18 @@ struct Header {
 };
 
 // NOLINTNEXTLINE(performance-enum-size)
-enum class BlockType : uint32_t { text = 1, frame = 2, site = 3, crash = 4, process = 5, track = 6, run = 7 };
+enum class BlockType : uint32_t {
+  text = 1,
+  frame = 2,
+  site = 3,
+  crash = 4,
+  process = 5,
+  track = 6,
+  run = 7,
+  demand = 8,
+  growth = 9,
+  tensors = 10
+};
 
 /// A reader skips the types that it does not know.
 struct BlockStart {

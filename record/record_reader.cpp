@@ -98,6 +98,9 @@ class Blocks {
     if (type == BlockType::crash) take(run_.crash, bytes);
     if (type == BlockType::process) take(run_.process, bytes);
     if (type == BlockType::run) take(run_.run, bytes);
+    if (type == BlockType::demand) take(run_.demand, bytes);
+    if (type == BlockType::growth) take(run_.growth.emplace_back(), bytes);
+    if (type == BlockType::tensors) take(run_.tensors.emplace_back(), bytes);
     if (type == BlockType::track) return add_track(bytes);
     return type != BlockType::site || add_site(offset, bytes);
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/result.hpp"
+#include "record/demand_format.hpp"
 #include "record/frame.hpp"
 #include "record/timeline_reader.hpp"
 
@@ -35,6 +36,9 @@ struct Run {
   std::string host;
   std::vector<std::string> command;  ///< With its secrets masked.
   std::vector<Site> sites;
+  DemandBlock demand{};             ///< Zeroed in a record of version 0.1.0.
+  std::vector<GrowthBlock> growth;  ///< With those that have levelled off since.
+  std::vector<TensorBlock> tensors;
   std::optional<History> history;
   bool is_cut = false;  ///< The file ends early or is damaged, and this is what came before.
   /// Unknown where the file has no locks, as with a pipe.

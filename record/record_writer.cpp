@@ -67,6 +67,9 @@ Writer::Writer(const Options& options, const Log& log) {
                              .timeline = timeline_ ? uint32_t{kBlockBytes} : 0,
                              .limits = options.limits};
   process_ = append(BlockType::process, bytes_of(process));
+  DemandBlock demand{};
+  for (size_t number = 0; number < demand.devices.size(); ++number) demand.devices[number].number = number;
+  demand_ = block_at<DemandBlock>(append(BlockType::demand, bytes_of(demand)));
 }
 
 Writer::~Writer() { munmap(memory_, bytes_); }
@@ -128,6 +131,19 @@ Writer::SiteBlocks Writer::add_site(SiteBlock site, std::string_view library, st
   if (offset == 0 || (!timeline_ && site.kind != Kind::graph)) return {block_at<SiteBlock>(offset)};
   const TrackBlock track{.site = offset, .column = column_of(site, holder)};
   return {block_at<SiteBlock>(offset), block_at<TrackBlock>(append(BlockType::track, bytes_of(track)))};
+}
+
+GrowthBlock* Writer::add_growth(const GrowthBlock& growth) {
+  const std::scoped_lock lock(mutex_);
+  return block_at<GrowthBlock>(append(BlockType::growth, bytes_of(growth)));
+}
+
+TensorBlock* Writer::add_tensors(const SiteBlock& site) {
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(&site) - reinterpret_cast<uintptr_t>(at(sizeof(BlockStart)));
+  if (offset >= kBlockBytes) return nullptr;  // The site itself found no room.
+  const std::scoped_lock lock(mutex_);
+  return block_at<TensorBlock>(append(BlockType::tensors, bytes_of(TensorBlock{offset})));
 }
 
 std::string Writer::snapshot(FunctionRef<void(FunctionRef<void()>)> while_locked) {

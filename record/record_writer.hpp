@@ -9,6 +9,7 @@
 
 #include "common/function_ref.hpp"
 #include "common/log.hpp"
+#include "record/demand_format.hpp"
 #include "record/frame.hpp"
 #include "record/this_run.hpp"
 #include "record/timeline.hpp"
@@ -42,6 +43,8 @@ class Writer {
 
   Header& header() const { return *static_cast<Header*>(memory_); }
 
+  DemandBlock& demand() const { return *demand_; }
+
   /// Empty if it has no file.
   const std::string& path() const { return path_; }
 
@@ -55,6 +58,10 @@ class Writer {
 
   SiteBlocks add_site(SiteBlock site, std::string_view library, std::string_view native,
                       std::string_view holder, std::span<const Frame> stack);
+
+  // Null when the record is full.
+  GrowthBlock* add_growth(const GrowthBlock& growth);
+  TensorBlock* add_tensors(const SiteBlock& site);
 
   /// Makes this the latest failure. A report that is too long is truncated.
   void add_failure(Failure failure, std::string_view report);
@@ -91,6 +98,7 @@ class Writer {
   void* memory_ = nullptr;
   size_t bytes_ = kBlockBytes;
   CrashBlock* crash_ = nullptr;
+  DemandBlock* demand_ = nullptr;
   uint32_t process_ = 0;
   std::optional<Timeline> timeline_;
   std::mutex mutex_;

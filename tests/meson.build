@@ -59,7 +59,7 @@ unit_test_sources = files(
   'planner/mpm_test.cpp',
   'shim/ceilings_test.cpp', 'shim/failure_reporter_test.cpp', 'shim/graph_admission_test.cpp',
   'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/side_table_test.cpp', 'shim/signature_test.cpp',
-  'vmm/placement_test.cpp',
+  'shim/growth_test.cpp', 'vmm/placement_test.cpp',
 )
 executable('unit_tests', custom_target(output: 'unit_tests_unit.cpp', input: unit_test_sources, kwargs: unit),
            link_with: shim_logic, dependencies: [planner, record, gtest], kwargs: any_driver)
@@ -88,7 +88,8 @@ executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
 
 shared_module('newer', 'programs/loader/newer_library.cpp', dependencies: base)
 c10 = shared_library('c10', 'programs/mock_torch/c10.cpp', dependencies: base)
-shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', link_with: c10, dependencies: base, kwargs: any_driver)
+shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', 'programs/mock_torch/caching_allocator.cpp',
+               link_with: c10, dependencies: base, kwargs: any_driver)
 cublas = shared_library('cublas_mock', 'programs/mock_torch/cublas.cpp', dependencies: base, kwargs: any_driver)
 shared_library('torch_cuda', 'programs/mock_torch/torch_cuda.cpp', link_with: cublas, dependencies: base,
                link_args: '-Wl,--allow-shlib-undefined')

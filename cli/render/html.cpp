@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/render/growth.hpp"
 #include "cli/render/origins.hpp"
 #include "cli/render/site.hpp"
 #include "common/text.hpp"
@@ -82,12 +83,14 @@ Json holders_of(const record::Run& run, Symbols& symbols, FrameList& frames) {
   return holders;
 }
 
-Json warnings_of(const record::Run& run) {
+Json warnings_of(const record::Run& run, Symbols& symbols) {
   Json warnings = Json::array();
   if (run.is_cut) warnings.push_back("A record is cut short or damaged");
   if (const std::string later = describe_later_run(run); !later.empty())
     warnings.push_back("A record " + later);
   if (!run.unread_python.empty()) warnings.push_back(describe_unread_python(run.unread_python));
+  if (const auto growing = growing_sites(run, symbols); !growing.empty())
+    warnings.push_back(trim(growth_as_text("Memory", growing, 1)));
   return warnings;
 }
 
@@ -99,7 +102,7 @@ Json rank_as_json(const Rank& rank, Symbols& symbols, FrameList& frames) {
           {"began", format_time(run.run.started_unix_ms)},
           {"ending", ending_of(run)},
           {"simulated", run.header.simulated != 0},
-          {"warnings", warnings_of(run)},
+          {"warnings", warnings_of(run, symbols)},
           {"limit", limit_of(run)},
           {"atEnd", held_at_end(run)},
           {"failures", run.header.failures.value},

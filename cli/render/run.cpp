@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/render/growth.hpp"
 #include "cli/render/origins.hpp"
 #include "common/site_name.hpp"
 
@@ -76,7 +77,8 @@ void JsonReport::print(const Json& json, size_t depth) {
 
 void JsonReport::add(const record::Run& run, Symbols& symbols) {
   out_ << (std::exchange(is_empty_, false) ? "\n    {" : ",\n    {");
-  const Json process = process_as_json(run);
+  Json process = process_as_json(run);
+  process["growing"] = growth_as_json(growing_sites(run, symbols));
   for (const auto& field : process.items()) {
     out_ << "\n      \"" << field.key() << "\": ";
     print(field.value(), 3);

@@ -1,5 +1,6 @@
 #include "cli/render/summary.hpp"
 
+#include "cli/render/growth.hpp"
 #include "cli/render/origins.hpp"
 #include "cli/render/site.hpp"
 #include "cli/render/table.hpp"
@@ -16,6 +17,7 @@ constexpr size_t kMostRowsOfLines = 15;
 constexpr size_t kRanksInTable = 8;
 constexpr size_t kOwnersNamed = 4;
 constexpr size_t kStacksShown = 10;
+constexpr size_t kGrowingSitesShown = 3;
 constexpr size_t kLongestCommand = 200;
 
 size_t rows_in(std::string_view text) { return static_cast<size_t>(std::ranges::count(text, '\n')); }
@@ -78,6 +80,17 @@ std::string describe_lines(const record::Run& run, Symbols& symbols, size_t most
   }
   const std::string rows = groups.describe(most_rows);
   return rows.empty() ? "" : formatted("\nHeld at the {}:{}\n", run.history ? "peak" : "end", rows);
+}
+
+/// Of the first process that has any, which need not be the one that is shown.
+std::string describe_growth(std::span<const Rank> ranks, Symbols& symbols, size_t most_rows) {
+  for (const Rank& rank : ranks) {
+    const std::string subject =
+        ranks.size() > 1 ? formatted("\nThe memory of {}", rank.label) : "\nIts memory";
+    std::string text = growth_as_text(subject, growing_sites(*rank.run, symbols), most_rows);
+    if (!text.empty()) return text;
+  }
+  return "";
 }
 
 std::string describe_stacks(const record::Run& run, Symbols& symbols) {
@@ -144,6 +157,7 @@ std::string summary_as_text(std::span<const Rank> ranks, Symbols& symbols) {
   std::string text = ranks.size() > 1 ? as_rank_table(shown) : "";
   if (shown.size() < ranks.size()) text += formatted("and {} more.\n", ranks.size() - shown.size());
   text += (text.empty() ? "" : "\n") + describe_process(run, kLongestCommand) + describe_failure(run);
+  text += describe_growth(ranks, symbols, rows_in(text) < kRowsOfScreen / 2 ? kGrowingSitesShown : 1);
   const std::string hint =
       formatted("\n--full shows {}every line, and the stacks.\n", ranks.size() > 1 ? "every process, " : "");
   const size_t rows_left = less_or_zero(kRowsOfScreen, rows_in(text) + rows_in(hint) + 2);
@@ -155,6 +169,7 @@ std::string full_text(std::span<const Rank> ranks, Symbols& symbols) {
   for (const Rank& rank : ranks) {
     const record::Run& run = *rank.run;
     text += (text.empty() ? "" : "\n") + describe_process(run, SIZE_MAX) + describe_failure(run) +
+            growth_as_text("\nIts memory", growing_sites(run, symbols), SIZE_MAX) +
             describe_lines(run, symbols, LineGroups::kAllRows) + describe_stacks(run, symbols);
   }
   return text;

@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/render/site.hpp"
 #include "cli/render/table.hpp"
 #include "common/format.hpp"
+#include "common/site_name.hpp"
 #include "common/sizes.hpp"
 #include "common/text.hpp"
 
 namespace vramguard::cli {
 namespace {
+
+constexpr size_t kGrowingRows = 3;
 
 std::string link_rate(const Process& process, std::span<const Process> earlier, double seconds) {
   const auto before = std::ranges::find(earlier, process.pid, &Process::pid);
@@ -57,6 +61,21 @@ class Metrics {
     }
   }
 
+  /// A sample for each growing site that `value_of` has a value for.
+  void add_growth(std::string_view name, std::string_view help,
+                  FunctionRef<std::optional<double>(const GrowingSite&)> value_of) {
+    start(name, help);
+    for (const Process& process : processes_) {
+      std::set<std::string> seen;  // Two stacks can have one name, and no two samples may.
+      for (const GrowingSite& site : process.growing) {
+        const std::string labels = formatted(R"(,device="{}",site="{}",line="{}")", site.figures.device,
+                                             site_name(site.figures.site), as_label(site.line));
+        if (const auto value = value_of(site); value && seen.insert(labels).second)
+          add_sample(name, process, labels, static_cast<uint64_t>(*value));
+      }
+    }
+  }
+
   std::string text;
 
  private:
@@ -95,7 +114,11 @@ std::string top_as_text(std::span<const Process> processes, std::span<const Proc
                     format_size(process.moved_bytes), link_rate(process, earlier, seconds),
                     (process.is_simulated ? "(simulated) " : "") + printable(command_line(process.command))});
   }
-  return as_table(rows);
+  std::string text = as_table(rows);
+  for (const Process& process : processes)
+    text +=
+        growth_as_text(formatted("\nThe memory of process {}", process.pid), process.growing, kGrowingRows);
+  return text;
 }
 
 Json top_as_json(std::span<const Process> processes) {
@@ -114,7 +137,8 @@ Json top_as_json(std::span<const Process> processes) {
                     {"spilled_bytes", process.spilled_bytes},
                     {"moved_bytes", process.moved_bytes},
                     {"failures", process.failures},
-                    {"devices", devices}});
+                    {"devices", devices},
+                    {"growing", growth_as_json(process.growing)}});
   }
   return {{"format", 1}, {"processes", list}};
 }
@@ -129,6 +153,12 @@ std::string top_as_metrics(std::span<const Process> processes) {
   metrics.add("spilled_bytes", "Device memory that spill keeps on the host.", &Process::spilled_bytes);
   metrics.add("moved_bytes_total", "What spill has moved over the link, both ways.", &Process::moved_bytes);
   metrics.add("failures_total", "Requests that ran out of memory.", &Process::failures);
+  metrics.add_growth("growth_bytes_per_second", "How fast a site grows, if it does from step to step.",
+                     [](const GrowingSite& site) {
+                       return std::optional(static_cast<double>(site.figures.bytes_per_second));
+                     });
+  metrics.add_growth("until_full_seconds", "The time left until that growth fills the device.",
+                     [](const GrowingSite& site) { return site.seconds_until_full; });
   return metrics.text;
 }
 

@@ -4,12 +4,14 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 
 #include "common/descriptor.hpp"
 #include "common/text.hpp"
 #include "record/live_page.hpp"
 #include "record/secrets.hpp"
+#include "record/this_run.hpp"
 
 namespace vramguard::cli {
 namespace {
@@ -47,6 +49,17 @@ std::optional<LiveFigures> figures_of(const fs::path& folder, uint64_t pid) {
   return std::nullopt;
 }
 
+std::vector<GrowingSite> growing_in(const LiveFigures& figures) {
+  const auto text = [](const LiveFigures::Name& name) {
+    return printable({name.data(), strnlen(name.data(), name.size())});
+  };
+  std::vector<GrowingSite> sites;
+  sites.reserve(figures.growing.size());
+  for (const LiveFigures::GrowingSite& site : figures.growing)
+    sites.push_back({site.growth, text(site.holder), text(site.line), text(site.library_line)});
+  return still_growing(std::move(sites), figures.clock.now(), record::unix_ms());
+}
+
 Process as_process(const fs::path& folder, uint64_t pid, const LiveFigures& figures) {
   Process process{.pid = pid,
                   .rank = figures.rank,
@@ -54,7 +67,8 @@ Process as_process(const fs::path& folder, uint64_t pid, const LiveFigures& figu
                   .command = mask_secrets(split_words(read_file(folder / "cmdline").value_or(""))),
                   .spilled_bytes = figures.spilled_bytes.value,
                   .moved_bytes = figures.moved_bytes.value,
-                  .failures = figures.failures.value};
+                  .failures = figures.failures.value,
+                  .growing = growing_in(figures)};
   for (size_t device = 0; device < figures.tallies.size(); ++device) {
     const Tally& tally = figures.tallies[device];
     const uint64_t bytes = tally.outright() + tally[Kind::pool] + tally[Kind::graph];

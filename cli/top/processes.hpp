@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/render/growth.hpp"
+
 namespace vramguard::cli {
 
 struct Process {
@@ -25,6 +27,7 @@ struct Process {
   uint64_t spilled_bytes = 0;
   uint64_t moved_bytes = 0;
   uint64_t failures = 0;
+  std::vector<GrowingSite> growing = {};
 };
 
 struct Survey {

@@ -29,7 +29,7 @@ Accounts::Books& Accounts::open_books() {
   if (books_) return *books_;
   if (vramguard_sweep_first_allocation != nullptr) vramguard_sweep_first_allocation();
   Books& books = books_.emplace(config_, surroundings, limits);
-  table.publish_to(books.live->tallies, books.record.timeline());
+  table.publish_to(books.live->tallies, books.record.timeline(), &books.demand);
   open_books_.store(&books, std::memory_order_release);
   return books;
 }
@@ -43,6 +43,8 @@ void Accounts::note_failure(const Site& site, const record::Failure& failure, st
   Books& open = books();
   site.figures->failures.count();
   open.live->failures.count();
+  // A graph counts from its instantiation on.
+  open.demand.note_failure(failure.device, site.figures->kind == Kind::graph ? 0 : failure.asked_bytes);
   open.record.add_failure(failure, report);
   if (site.track == nullptr || open.record.timeline() == nullptr) return;
   table.while_locked(

@@ -8,6 +8,7 @@
 #include "shim/accounts/meters.hpp"
 #include "shim/accounts/pools.hpp"
 #include "shim/accounts/quarantine.hpp"
+#include "shim/accounts/tensors.hpp"
 #include "shim/accounts/virtual_memory.hpp"
 #include "shim/process/config.hpp"
 
@@ -48,12 +49,15 @@ class Accounts {
   const Config& config_;
 
  public:
-  /// The record, the sites and the page for `top`. They are made at the first allocation, so a process that
-  /// allocates nothing leaves no file.
+  /// The record, the page for `top`, and what writes to them. They are made at the first allocation, so a
+  /// process that allocates nothing leaves no file.
   struct Books {
     record::Writer record;
     Sites sites;
     LivePage live;
+    Demand demand{record, *live};
+    Growth growth{demand, record, *live};
+    Tensors tensors{demand, growth, sites, record};
 
     Books(const Config& config, const Surroundings& surroundings, const record::Limits& limits);
   };

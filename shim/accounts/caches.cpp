@@ -3,6 +3,7 @@
 #include "common/sizes.hpp"
 #include "cuda/driver.hpp"
 #include "record/naming.hpp"
+#include "shim/accounts/tensors.hpp"
 
 namespace vramguard {
 namespace {
@@ -12,14 +13,10 @@ constinit std::array<std::atomic<uint64_t>, kMostDevices> pytorch_in_use{};
 
 }  // namespace
 
-void note_pytorch_in_use(CUdevice device, uint64_t bytes) {
+void note_pytorch_in_use(CUdevice device, uint64_t bytes, const void* block) noexcept {
   pytorch_in_use[index_of(device)].store(bytes + 1, std::memory_order_relaxed);
-}
-
-// With expandable segments the cache is made of VMM. On the driver's pools, PyTorch keeps none.
-bool is_pytorch_cache(const Site& site) {
-  const Kind kind = site.figures->kind;
-  return site.library->name == kPyTorchAllocator && (kind == Kind::plain || kind == Kind::vmm);
+  if (Tensors* tensors = Tensors::of_this_process())
+    ignore_exceptions([&] { tensors->note_change(device, bytes, block); });
 }
 
 Caches measure_caches(const Sites& sites, CUdevice device) {

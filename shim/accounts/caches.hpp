@@ -5,12 +5,10 @@
 
 #include <cstdint>
 
+#include "record/naming.hpp"
 #include "record/sites.hpp"
 
 namespace vramguard {
-
-/// The library of PyTorch's caching allocator.
-inline constexpr std::string_view kPyTorchAllocator = "libc10_cuda.so";
 
 struct Caches {
   uint64_t idle_in_pytorch = 0;  ///< Also zero if PyTorch has not reported its use.
@@ -18,11 +16,14 @@ struct Caches {
   uint64_t held_by_cupy = 0;     ///< Likewise.
 };
 
-/// Stores what PyTorch's tensors take on `device`, as its allocator has just reported. It takes no lock.
-void note_pytorch_in_use(CUdevice device, uint64_t bytes);
+/// Stores what PyTorch's tensors take on `device`, as its allocator has just reported. `block` is the one
+/// that has come or gone, if that is known.
+void note_pytorch_in_use(CUdevice device, uint64_t bytes, const void* block = nullptr) noexcept;
 
 /// Whether the site's memory is part of PyTorch's cache.
-bool is_pytorch_cache(const Site& site);
+inline bool is_pytorch_cache(const Site& site) {
+  return is_pytorch_cache(site.library->name, site.figures->kind);
+}
 
 Caches measure_caches(const Sites& sites, CUdevice device);
 

@@ -4,12 +4,18 @@
 #include <utility>
 
 #include "planner/free_memory.hpp"
+#include "shim/accounts/caches.hpp"
 
 namespace vramguard {
 namespace {
 
 record::TrackBlock* track_of(const Allocation& allocation) {
   return allocation.site != nullptr ? allocation.site->track : nullptr;
+}
+
+[[gnu::always_inline]] inline Demand::Use use_of(const Site& site) {
+  if (site.native != nullptr) return Demand::Use::in_native;
+  return is_pytorch_cache(site) ? Demand::Use::pytorch_cache : Demand::Use::other;
 }
 
 }  // namespace
@@ -42,6 +48,10 @@ record::TrackBlock* track_of(const Allocation& allocation) {
 
   if (record::TrackBlock* track = allocation.site->track; track != nullptr && !is_footprint)
     timeline_->add_change(*track, allocation.address, allocation.bytes, sign > 0, is_loan);
+  if (demand_ != nullptr && allocation.place != Place::host && !is_footprint) {
+    demand_->count_buffer(sign > 0);
+    demand_->count_bytes(allocation.device, bytes, use_of(*allocation.site));
+  }
   record::SiteBlock& site = *allocation.site->figures;
   if (allocation.place == Place::loan) {
     site.lent_bytes.set(site.lent_bytes.get() + bytes);
@@ -55,6 +65,7 @@ record::TrackBlock* track_of(const Allocation& allocation) {
 void SideTable::count_in_graph_reserve(const Allocation& allocation, int sign) {
   const uint64_t bytes = static_cast<uint64_t>(sign) * allocation.bytes;
   tally_of(allocation.device).on_device[static_cast<size_t>(Kind::graph)] += bytes;
+  if (demand_ != nullptr) demand_->count_bytes(allocation.device, bytes, Demand::Use::other);
   record::TrackBlock* track = track_of(allocation);
   if (track == nullptr) return;
   if (timeline_ != nullptr) {
@@ -89,11 +100,12 @@ std::optional<Allocation> SideTable::take(Entries& entries, CUdeviceptr key) {
   return node.mapped();
 }
 
-void SideTable::publish_to(Tallies& published, record::Timeline* timeline) {
+void SideTable::publish_to(Tallies& published, record::Timeline* timeline, Demand* demand) {
   const std::scoped_lock lock(mutex_);
   published = *tallies_;
   tallies_ = &published;
   timeline_ = timeline;
+  demand_ = demand;
 }
 
 void SideTable::while_locked(FunctionRef<void()> action) const {

@@ -13,6 +13,7 @@
 #include "cuda/driver.hpp"
 #include "record/sites.hpp"
 #include "record/tally.hpp"
+#include "shim/accounts/demand.hpp"
 
 namespace vramguard {
 
@@ -49,7 +50,7 @@ struct Allocation {
 class SideTable {
  public:
   /// From now on the tallies are kept in `published`. Sites that have a track need their timeline.
-  void publish_to(Tallies& published, record::Timeline* timeline);
+  void publish_to(Tallies& published, record::Timeline* timeline, Demand* demand = nullptr);
 
   /// Runs `action` while no allocation can come or go. It must not call the table.
   void while_locked(FunctionRef<void()> action) const;
@@ -106,6 +107,7 @@ class SideTable {
   mutable std::mutex mutex_;
   Tallies* tallies_ = &own_tallies_;
   record::Timeline* timeline_ = nullptr;
+  Demand* demand_ = nullptr;
   // Each address has one slot, and moves to the tree when another needs that. So scratch, which is freed
   // soon, never pays for the tree's cache misses. Address zero is a gap.
   std::array<Allocation, size_t{1} << kSlotBits> newest_{};

@@ -25,6 +25,12 @@ struct Usage {
   uint64_t unattributed_bytes = 0;
 
   uint64_t free_without_limit() const { return host ? host->usable : real.free; }
+
+  /// Zero if no context could be asked.
+  Demand::Room room() const {
+    if (real.total == 0) return {};
+    return {held.total(), limited.free, other_bytes + unattributed_bytes};
+  }
 };
 
 /// A context of `device` should be current, in a relaxed capture mode. Looking for others starts NVML.

@@ -59,6 +59,7 @@ DeviceState FailureReporter::keep_report(const Shortfall& shortfall) {
   DeviceState state{measure_usage(driver, accounts, limit, shortfall.device, !shortfall.injected),
                     memory.usable(), memory.idle_in_pools + memory.idle_in_graphs,
                     measure_caches(accounts.books().sites, shortfall.device)};
+  accounts.books().demand.note_room(shortfall.device, state.usage.room());
   accounts.note_failure(*shortfall.site,
                         {.request = faults.requests(),
                          .site = shortfall.site->figures->id,

@@ -46,6 +46,7 @@ void Ladder::count_request(AllocationAttempt& attempt) {
   CUresult status = from_reservation(planned, attempt) ? CUDA_SUCCESS : from_device(attempt);
   if (status == kOutOfMemory && native != nullptr && request.substitutable)
     status = from_spare_or_loan(attempt, planned != nullptr);
+  if (status == CUDA_SUCCESS && attempt.site->has_risen()) note_rise(attempt);
 
   if (status == kOutOfMemory) {
     *address = 0;
@@ -202,6 +203,20 @@ CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
   }
 }
 
+// Apart from `record`, which spill may call under its lock.
+[[gnu::cold, gnu::noinline]] void Ladder::note_rise(const AllocationAttempt& attempt) {
+  Accounts::Books& books = accounts.books();
+  if (is_pytorch_cache(*attempt.site)) books.tensors.note_allocator(*attempt.site->library);
+  ignore_exceptions([&] {
+    if (books.demand.is_room_out_of_date(attempt.device)) {
+      const RelaxedCapture relaxed(driver);
+      books.demand.note_room(attempt.device,
+                             measure_usage(driver, accounts, limit, attempt.device, false).room());
+    }
+    books.growth.note_rise(*attempt.site);
+  });
+}
+
 [[gnu::hot]] CUresult Ladder::free(CUdeviceptr address, CUstream stream, Forward forward) {
   if (NativeScope* native = this_thread.native) {
     native->note_freed(address);
@@ -235,6 +250,7 @@ CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
   CUresult status = from_device(attempt);
   if (status == kOutOfMemory) status = from_loan(attempt);
   if (status == kOutOfMemory) shortfall = attempt.shortfall();
+  if (status == CUDA_SUCCESS && attempt.site->has_risen()) note_rise(attempt);
   return {request.bytes, status == CUDA_SUCCESS ? address : 0, attempt.place};
 }
 

@@ -93,6 +93,7 @@ class Ladder : private LadderParts {
   [[gnu::cold]] CUresult from_loan(AllocationAttempt& attempt);
   [[gnu::cold]] CUresult from_dry_range(AllocationAttempt& attempt);
   void record(const AllocationAttempt& attempt);
+  void note_rise(const AllocationAttempt& attempt);
 
   // The steps that use spill, in spilling.cpp.
   CUresult from_device_or_spill(AllocationAttempt& attempt);
