@@ -24,6 +24,7 @@ struct Command {
 
 Action declare_run(Flags flags);
 Action declare_sweep(Flags flags);
+Action declare_fit(Flags flags);
 Action declare_plan(Flags flags);
 Action declare_free(Flags flags);
 Action declare_probe(Flags flags);

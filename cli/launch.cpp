@@ -143,8 +143,7 @@ int Launch::with_settings(FunctionRef<int()> action) const {
   return applied.failed() ? fail(applied.error(), kUsageError) : action();
 }
 
-std::vector<std::string> Launch::run_command(const std::string& fault,
-                                             const std::vector<std::string>& program) {
+std::vector<std::string> Launch::run_command(const Words& flags, const std::vector<std::string>& program) {
   std::vector<std::string> words{fs::read_symlink("/proc/self/exe"), "run"};
   for (const Setting& setting : all_settings()) {
     const std::string value = variable(setting.variable);
@@ -157,7 +156,8 @@ std::vector<std::string> Launch::run_command(const std::string& fault,
     if (!is_switch || !*parse_switch(value)) words.emplace_back(setting.flag);
     if (!is_switch) words.push_back(value);
   }
-  words.insert(words.end(), {"--fail-at", fault, "--"});
+  words.insert(words.end(), flags.begin(), flags.end());
+  words.emplace_back("--");
   words.insert(words.end(), program.begin(), program.end());
   return words;
 }

@@ -43,9 +43,8 @@ class Launch {
   /// would give.
   static int exec(std::vector<std::string> words);
 
-  /// The `vramguard run` that has this process's settings, and fails `fault`.
-  static std::vector<std::string> run_command(const std::string& fault,
-                                              const std::vector<std::string>& program);
+  /// The `vramguard run` that has this process's settings, and `flags` besides.
+  static std::vector<std::string> run_command(const Words& flags, const std::vector<std::string>& program);
 
  private:
   std::map<std::string, std::optional<std::string>> values_;  // By variable.

@@ -22,10 +22,12 @@ int main(int argc, char** argv) {
   vramguard::Result<void> result;
   try {
     guard_standard_streams();
-    const std::array<Command, 8> commands{{
+    const std::array<Command, 9> commands{{
         {"run", declare_run, "Run a program under the shim: vramguard run [flags] -- CMD", true},
         {"sweep", declare_sweep,
          "Fail each allocation site in turn, and grade the outcome: vramguard sweep [flags] -- CMD", true},
+        {"fit", declare_fit,
+         "Find the largest {} with which CMD fits, or what CMD needs: vramguard fit [flags] -- CMD", true},
         {"plan", declare_plan, "Say whether an MPM scene runs as graphs, runs eagerly, or is refused"},
         {"free", declare_free, "Show what can really be allocated"},
         {"probe", declare_probe, "Allocate and touch memory until refused, then release it"},

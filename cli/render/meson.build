@@ -1,6 +1,6 @@
 cli_sources += files(
   'html.cpp', 'json.cpp', 'ranks.cpp', 'run.cpp', 'site.cpp', 'sweep.cpp', 'symbols.cpp',
-  'growth.cpp', 'origins.cpp', 'summary.cpp', 'top.cpp', 'torch_snapshot.cpp', 'trace.cpp',
+  'fit.cpp', 'growth.cpp', 'origins.cpp', 'summary.cpp', 'top.cpp', 'torch_snapshot.cpp', 'trace.cpp',
 )
 
 # The assembler reports no dependency on what it embeds, so a change must show in the command line.

@@ -1,4 +1,4 @@
-// A library that only `sweep` and `fit` preload. Whatever a process dies of, its parent learns the real
+// A library that only a sweep preloads. Whatever a process dies of, its parent learns the real
 // status, so this interposes the calls that return it, and leaves the runner a note. Any of them may come
 // from a signal handler, or from the child of a `vfork`, so none of them allocates or locks. It also notes
 // how much a run has printed by its first allocation.

@@ -17,7 +17,7 @@ std::string fault_at(const Failures& failed) {
 }  // namespace
 
 void set_reproduce_command(SweptSite& site, const Failures& failed, const Sweep& sweep) {
-  const auto command = Launch::run_command(fault_at(failed), sweep.command);
+  const auto command = Launch::run_command({"--fail-at", fault_at(failed)}, sweep.command);
   site.reproduce = command_line(command);
   site.reproduce_masked = command_line(mask_secrets(command));
 }

@@ -132,13 +132,15 @@ std::string describe_way_out(const Shortfall& shortfall, const DeviceState& stat
 
 std::string describe_next_command(const Shortfall& shortfall, const DeviceState& state,
                                   const Settings& settings, const std::string& record) {
-  const std::string lead =
-      "That is only what this one request lacked; the program may need more after it.\n  ";
   const std::string_view limit = environment_value("VRAMGUARD_LIMIT");
+  const std::string limit_flag = settings.limit ? "--limit " + shell_quoted(limit) + " " : "";
+  const std::string command = command_to_repeat();
   const auto run_with = [&](std::string_view flag) {
-    return formatted("vramguard run {}{} -- {}", settings.limit ? "--limit " + shell_quoted(limit) + " " : "",
-                     flag, command_to_repeat());
+    return formatted("vramguard run {}{} -- {}", limit_flag, flag, command);
   };
+  const std::string lead = formatted(
+      "That is only what this one request lacked. To find what would fit: vramguard fit {}-- {}\n  ",
+      limit_flag, contains(command, "{}") ? "CMD" : command);
   // On unified memory the host has nothing more to give.
   if (!settings.spill && !state.usage.host && shortfall.why_no_spill.empty())
     return lead + "To go on in host memory: " + run_with("--spill");

@@ -42,7 +42,7 @@ def test_it_says_what_was_asked_who_held_the_rest_and_the_way_out():
     assert lines[5].startswith(f"  Other processes held 256 MiB: 256 MiB pid {os.getpid()} ")
     assert lines[6:] == [
         "  Free 40 MiB, or ask for less, or stop the other processes.",
-        "  That is only what this one request lacked; the program may need more after it.",
+        "  That is only what this one request lacked. To find what would fit: vramguard fit -- CMD",
         "  To go on in host memory: vramguard run --spill -- CMD",
     ]
 
