@@ -42,7 +42,7 @@ void Overlap::begin() {
   }
   is_on_ = true;
   conveyor_.start(*streams);  // If it has no thread, the first work that needs it ends the overlap.
-  services_.config.log.write(LogLevel::debug, "spill moves under the kernels");
+  services_.config.log.info("spill moves under the kernels");
 }
 
 void Overlap::halt() {
@@ -68,8 +68,8 @@ void Overlap::end() {
   run_needed_ = has_paid ? kShortestRun : std::min(4 * run_needed_, kLongestRun);
   closed_in_a_row_ = 0;
   is_on_ = false;
-  services_.config.log.write(
-      LogLevel::debug, formatted("spill maps everything again in {:.2f} ms", Seconds(taken).count() * 1e3));
+  services_.config.log.info(
+      formatted("spill maps everything again in {:.2f} ms", Seconds(taken).count() * 1e3));
 }
 
 // The driver may unmap an extent for a moment to change its protection.
@@ -92,8 +92,10 @@ void Overlap::map_everything() {
   Space::Lock lock = space_.lock();
   bool has_failed = false;
   // Other threads' allocations make unmapped extents until a whole round has found none.
-  for (uint64_t before = UINT64_MAX; !has_failed && std::exchange(before, residency.clock()) != residency.clock();) {
-    for (size_t extent = residency.next(0); extent != vmm::kNoMoreExtents; extent = residency.next(extent + 1)) {
+  for (uint64_t before = UINT64_MAX;
+       !has_failed && std::exchange(before, residency.clock()) != residency.clock();) {
+    for (size_t extent = residency.next(0); extent != vmm::kNoMoreExtents;
+         extent = residency.next(extent + 1)) {
       if (residency[extent].is_read_only) wait_for_readers(lock, static_cast<uint32_t>(extent), deadline);
       const vmm::Extent& state = residency.settled(lock, extent);
       if (state.is_read_only) {
@@ -106,7 +108,8 @@ void Overlap::map_everything() {
   space_.may_be_unmapped = false;
   lock.unlock();
   if (has_failed)
-    services_.config.log.write(LogLevel::error, "spill cannot map a range again; work that touches it will fault");
+    services_.config.log.write(LogLevel::error,
+                               "spill cannot map a range again; work that touches it will fault");
 }
 
 bool Overlap::are_met(std::span<const Need> needs) const {

@@ -3,6 +3,7 @@
 import contextlib
 import random
 
+MODULES = ("transformers.models.llama.modeling_llama", "peft")
 VOCABULARY, BATCH, LENGTH = 32000, 4, 1024
 
 

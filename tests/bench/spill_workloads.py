@@ -137,3 +137,8 @@ LLAMAS = {
     "llama_accumulating": lambda: _in_torch(*llama.fine_tuning(checkpointing=True, accumulation=8)),
     "generate": lambda: _in_torch(*llama.generation()),
 }
+ALTERNATIVES = {
+    "checkpointing": lambda _room: _in_torch(*llama.fine_tuning(checkpointing=True)),
+    "save_on_cpu": lambda _room: _in_torch(*llama.fine_tuning(saves_on_cpu=True)),
+    "accelerate's offload": lambda room: _in_torch(*llama.generation(offloads_to=room)),
+}

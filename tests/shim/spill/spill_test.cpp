@@ -180,7 +180,8 @@ TEST_F(SpillTest, AKernelIsTriedInPlaceOnceItIsKnownToBeQuick) {
 
 TEST_F(SpillTest, AHopelessRequestFailsNoOther) {
   const auto ask = [&](size_t extents) {
-    return spill.allocator.allocate({.bytes = extents * kExtent, .substitutable = true}, 0, Depth::device);
+    return spill.allocator.allocate({.bytes = extents * kExtent, .substitutable = true}, 0, Depth::device,
+                                    library);
   };
   const std::jthread greedy([&](const std::stop_token& stop) {
     cuCtxSetCurrent(context);

@@ -230,18 +230,19 @@ def test_what_a_native_keeps_comes_home_too(size):
 
 
 def stress(seconds, mib, seed, **how):
-    done = run(PROGRAMS / "spill_stress", seconds, mib, seed, spill="on", **how)
+    done = run(PROGRAMS / "spill_stress", seconds, mib, seed, spill="on", log="info", **how)
     assert done.returncode == 0, done.stdout + done.stderr
     counts = json.loads(done.stdout)
     assert (counts.pop("wrong"), counts.pop("errors")) == (0, 0)
     assert re.search(r"moved [\d.]+ [MGT]iB", done.stderr)
-    return counts, done.stderr
+    counts["overlaps"] = done.stderr.count("spill moves under the kernels")
+    return counts, done.stderr.partition("warning: spilled")[2]
 
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_stress_program_simulated(seed):
     counts, _ = stress(5, 256, seed, sim=SIM, limit="128MiB")
-    assert counts["steps"] > 0
+    assert min(counts["steps"], counts["overlaps"]) > 0
 
 
 @pytest.mark.gpu

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import CFUNCTYPE, POINTER, addressof, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import addressof, c_size_t, c_uint32, c_uint64, c_void_p
 
 import pytest
 
@@ -109,19 +109,14 @@ def test_a_host_with_no_room_for_a_copy_leaves_the_work_in_place(either_driver):
     assert done.value[1]
 
 
-@CFUNCTYPE(None, POINTER(c_uint64))
-def _add(words):
-    c_uint32.from_address(words[2]).value += c_uint32.from_address(words[0]).value
-
-
-@CFUNCTYPE(None, POINTER(c_uint64))
-def _add_through_table(words):
-    c_uint32.from_address(words[2]).value += c_uint32.from_address(c_uint64.from_address(words[0]).value).value
+def operators():
+    return ctypes.CDLL(str(PROGRAMS / "libtorch_cuda.so"))
 
 
 @functools.cache
 def adder(by_table, name=OPEN):
-    function = driver.output_of("vramguard_sim_make_function", _add_through_table if by_table else _add, c_size_t(3), None)
+    kernel = operators().add_through_table if by_table else operators().add_directly
+    function = driver.output_of("vramguard_sim_make_function", kernel, c_size_t(3), None)
     driver.call("vramguard_sim_name_function", function, name.encode())
     return function
 
@@ -136,7 +131,7 @@ def table_of(tensors):
 def products(by_tables):
     """Adds up weights that do not fit, changes them, and adds them up again. Counts those that were protected."""
     weights, total = twelve_tensors(), Buffer(1, 0)
-    multiply = ctypes.CDLL(str(PROGRAMS / "libtorch_cuda.so")).multiply
+    multiply = operators().multiply
     factors = table_of(weights) if by_tables else [weight.address for weight in weights]
 
     def rounds(count):
