@@ -23,7 +23,7 @@ constinit std::atomic<ReportUsage> report_usage{nullptr};
 constinit std::atomic<const Library*> watched{nullptr};
 
 void note_usage(void* block, int64_t change, size_t in_use, size_t reserved, TorchDevice device) {
-  if (device.type == kTorchCuda) note_pytorch_in_use(static_cast<uint8_t>(device.index), in_use);
+  if (device.type == kTorchCuda) note_pytorch_in_use(static_cast<uint8_t>(device.index), in_use, block);
   if (const Core* own = core_if_made(); device.type == kTorchCuda && own != nullptr && own->spill != nullptr)
     own->spill->note_tensor(reinterpret_cast<CUdeviceptr>(block), change);
   report_usage.load(std::memory_order_acquire)(block, change, in_use, reserved, device);

@@ -81,11 +81,11 @@ Result<CUdeviceptr> Allocator::allocate(const Request& request, CUdevice id, Dep
     const Block block{.bytes = request.bytes, .pool = pool_of(driver, request, id)};
     return allocate_in_order(*device, block, request.stream, depth);
   }
-  const Block block{
-      .bytes = request.bytes,
-      .context = locator.owner_of(driver.current_context()),
-      .tensors = accounts.surroundings.hears_of_tensors(owner) ? Tensors::expected : Tensors::unknown,
-      .has_own_extents = is_audited(owner)};
+  const Block block{.bytes = request.bytes,
+                    .context = locator.owner_of(driver.current_context()),
+                    .tensors = accounts.surroundings.hears_of_tensors(owner) ? TensorsInside::expected
+                                                                             : TensorsInside::unknown,
+                    .has_own_extents = is_audited(owner)};
   const auto made = make_block(*device, block, depth, [](const ReuseFence& /*fence*/) { return false; });
   return made ? Result(made->block.address) : made.error();
 }

@@ -76,10 +76,10 @@ std::optional<Block> Blocks::free(CUdeviceptr address, FenceRef work, std::optio
 
 void Blocks::note_tensor(CUdeviceptr address, int64_t change, bool lingers) {
   Block* block = at(address);
-  if (block == nullptr || block->tensors == Tensors::unknown) return;
+  if (block == nullptr || block->tensors == TensorsInside::unknown) return;
   const auto bytes = static_cast<uint64_t>(std::abs(change));
   // A report that makes no sense is of a PyTorch that this was not written for.
-  const bool is_first = std::exchange(block->tensors, Tensors::known) == Tensors::expected;
+  const bool is_first = std::exchange(block->tensors, TensorsInside::known) == TensorsInside::expected;
   if (bytes == 0 || bytes > block->address + block->bytes - address || (is_first && change < 0)) {
     stop_following_tensors(address);
   } else if (change > 0) {
@@ -93,7 +93,7 @@ void Blocks::note_tensor(CUdeviceptr address, int64_t change, bool lingers) {
 
 void Blocks::stop_following_tensors(CUdeviceptr inside) {
   Block* block = at(inside);
-  if (block != nullptr && std::exchange(block->tensors, Tensors::unknown) == Tensors::known)
+  if (block != nullptr && std::exchange(block->tensors, TensorsInside::unknown) == TensorsInside::known)
     contents.add(offset_of(block->address), block->bytes, true);
 }
 

@@ -10,7 +10,7 @@
 namespace vramguard::spill {
 
 /// What is known of the tensors inside a block.
-enum class Tensors : uint8_t {
+enum class TensorsInside : uint8_t {
   unknown,   ///< All of it is live.
   expected,  ///< It is PyTorch's, and every tensor in it will be reported. It is live until the first is.
   known,     ///< Only its tensors are live.
@@ -27,7 +27,7 @@ struct Block {
   CUmemoryPool pool = nullptr;  ///< That a stream-ordered one was asked of.
   GraphEnd graph;               ///< That it was allocated in.
   uint64_t capture_id = 0;
-  Tensors tensors = Tensors::unknown;
+  TensorsInside tensors = TensorsInside::unknown;
   bool has_own_extents = false;
   bool syncs_memops = false;
   bool is_pinned = false;  ///< It stays on the device until it is freed.

@@ -50,7 +50,7 @@ void Conveyor::note(uint64_t kind, std::span<const vmm::Operand> operands) {
   if (is_asleep_) woken_.notify_one();
 }
 
-void Conveyor::set_demand(Demand* demand) {
+void Conveyor::set_demand(UrgentDemand* demand) {
   demand_ = demand;
   is_demand_new_ = demand != nullptr;
   is_demanded_.assign(space_.blocks.all_extents().count, false);

@@ -20,7 +20,7 @@ struct Need {
 };
 
 /// What a thread of the program is waiting for. It comes before the timetable.
-struct Demand {
+struct UrgentDemand {
   std::span<const Need> needs;
   size_t frames_to_release = 0;  ///< For the driver. It counts down.
 };
@@ -49,7 +49,7 @@ class Conveyor {
   void note(uint64_t kind, std::span<const vmm::Operand> operands);
 
   /// There is one at a time. Null ends it.
-  void set_demand(Demand* demand);
+  void set_demand(UrgentDemand* demand);
 
   Clock::time_point last_departure() const { return last_departure_; }
 
@@ -103,7 +103,7 @@ class Conveyor {
   bool is_asleep_ = false;
   std::condition_variable woken_;
   News news_;
-  Demand* demand_ = nullptr;
+  UrgentDemand* demand_ = nullptr;
   bool is_demand_new_ = false;
   std::vector<bool> is_demanded_;
   Clock::time_point last_departure_;

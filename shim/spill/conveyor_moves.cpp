@@ -101,7 +101,7 @@ bool Conveyor::serve(Space::Lock& lock, const Need& need) {
 bool Conveyor::serve_demand(Space::Lock& lock) {
   if (demand_ == nullptr || is_demand_new_) return false;
   if (demand_->frames_to_release > 0 && relay_.spare_frames() > 0) {
-    const Demand* const served = demand_;
+    const UrgentDemand* const served = demand_;
     relay_.release_spare_frame(lock);
     if (demand_ == served && demand_->frames_to_release > 0) --demand_->frames_to_release;
     residency_.notify();

@@ -128,7 +128,7 @@ bool Overlap::could_meet(std::span<const Need> needs) const {
 }
 
 // One thread waits at a time, and holds nothing before its turn. Or two could each hold what the other lacks.
-bool Overlap::wait_for(Space::Lock& lock, Demand& demand) {
+bool Overlap::wait_for(Space::Lock& lock, UrgentDemand& demand) {
   const auto wait_until = [&](auto holds) {
     for (uint64_t ended = UINT64_MAX;
          std::exchange(ended, space_.engine.relay.moves_ended) != space_.engine.relay.moves_ended;) {
@@ -153,7 +153,7 @@ std::optional<CUresult> Overlap::run(Space::Lock& lock, const ClosedWork& work, 
   const bool is_ready = are_met(work.needs);
   if (!is_ready && !could_meet(work.needs)) return std::nullopt;
   if (work.stream != nullptr) conveyor_.note(work.kind, work.operands);
-  if (Demand demand{work.needs}; !is_ready && !wait_for(lock, demand)) return std::nullopt;
+  if (UrgentDemand demand{work.needs}; !is_ready && !wait_for(lock, demand)) return std::nullopt;
 
   std::vector<uint32_t> extents;
   extents.reserve(work.needs.size());
@@ -173,7 +173,7 @@ size_t Overlap::release_frames(size_t count) {
   const vmm::Engine& engine = space_.engine;
   count = std::min(count, less_or_zero(engine.residency.resident() + engine.relay.spare_frames(),
                                        engine.residency.pinned()));
-  Demand demand{.frames_to_release = count};
+  UrgentDemand demand{.frames_to_release = count};
   space_.room = 0;
   wait_for(lock, demand);
   return count - demand.frames_to_release;

@@ -54,7 +54,7 @@ class Overlap {
   void begin();
   bool are_met(std::span<const Need> needs) const;
   bool could_meet(std::span<const Need> needs) const;
-  bool wait_for(Space::Lock& lock, Demand& demand);
+  bool wait_for(Space::Lock& lock, UrgentDemand& demand);
   void wait_for_readers(Space::Lock& lock, uint32_t extent, Clock::time_point deadline);
   void map_everything();
 

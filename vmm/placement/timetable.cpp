@@ -1,7 +1,5 @@
 #include "vmm/placement/timetable.hpp"
 
-#include <cmath>
-
 namespace vramguard::vmm {
 namespace {
 
@@ -36,7 +34,7 @@ void Timetable::note_miss(uint32_t extent) {
   surprises_ = std::min(surprises_ + 1, kMostReserve);
 }
 
-size_t Timetable::reserve() const { return static_cast<size_t>(std::lround(surprises_)); }
+size_t Timetable::reserve() const { return static_cast<size_t>(2 * surprises_ + 1) / 2; }
 
 bool Timetable::is_outdated() const {
   if (planned_epoch_ != forecast_.epoch()) return true;
