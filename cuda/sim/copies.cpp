@@ -45,6 +45,14 @@ void fill(CUdeviceptr address, unsigned char value, size_t bytes) {
     std::memset(host_pointer(address), value, bytes);
 }
 
+void fill_words(CUdeviceptr address, unsigned value, size_t count) {
+  if (value == 0) return clear_bytes(address, count * sizeof value);
+  auto* const words = static_cast<unsigned*>(host_pointer(address));
+  const size_t stride = machine().fill_stride;
+  for (size_t n = 0; n < count; n += stride) words[n] = value;
+  words[count - 1] = value;
+}
+
 CUresult then_wait(CUresult status, CUstream handle) {
   return status != CUDA_SUCCESS ? status : cuStreamSynchronize(handle);
 }
@@ -63,7 +71,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t By
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
   return queue(hStream, {dstDevice, srcDevice}, ByteCount,
-               [=] { std::memmove(host_pointer(dstDevice), host_pointer(srcDevice), ByteCount); });
+               [=] { copy_bytes(dstDevice, srcDevice, ByteCount); });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream) {
@@ -71,8 +79,12 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUst
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned int ui, size_t N, CUstream hStream) {
-  return queue(hStream, {dstDevice}, N * sizeof ui,
-               [=] { std::fill_n(static_cast<unsigned*>(host_pointer(dstDevice)), N, ui); });
+  return queue(hStream, {dstDevice}, N * sizeof ui, [=] { fill_words(dstDevice, ui, N); });
+}
+
+CUresult vramguard_sim_set_fill_stride(size_t words) {
+  return when_initialized(
+      [&] { return words == 0 ? CUDA_ERROR_INVALID_VALUE : give(&machine().fill_stride, words); });
 }
 
 // Each end is device memory or pinned memory, so nothing is staged and nothing waits.

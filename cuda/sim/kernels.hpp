@@ -45,6 +45,10 @@ extern const int vramguard_simulated_driver;
 /// Overrides an attribute, to simulate a device that lacks a feature.
 CUresult vramguard_sim_set_attribute(CUdevice device, CUdevice_attribute attribute, int value);
 
+/// From now on a `cuMemsetD32Async` with anything but zero writes only words this far apart, and its last.
+/// For a test that reads no others, its buffers then take almost no RAM, and no time to move.
+CUresult vramguard_sim_set_fill_stride(size_t words);
+
 /// A kernel without a module, for callers that cannot build an `Image`. The arguments are `Kernel`'s, and the
 /// sizes are copied. A null `run` does nothing.
 CUresult vramguard_sim_make_function(CUfunction* function, void (*run)(const uint64_t* parameters),

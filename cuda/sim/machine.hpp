@@ -195,6 +195,7 @@ struct Machine {
   std::map<const void*, std::unique_ptr<Array>> arrays;
   std::map<void*, Buffer> registered;
   std::map<CUstream, std::shared_ptr<Stream>> streams;
+  size_t fill_stride = 1;  ///< In words.
 
   Device& device_of(const CUctx_st& context) { return devices[static_cast<size_t>(context.device)]; }
 };
@@ -253,6 +254,12 @@ std::pair<CUdeviceptr, Buffer*> buffer_at(CUdeviceptr address);
 
 // virtual_memory.cpp
 std::optional<Mapping> mapping_at(CUdeviceptr address);
+/// How many bytes from here on are in virtual memory and were never written, up to `most`.
+size_t unwritten_at(CUdeviceptr address, size_t most);
+
+// bulk.cpp. They fault where `memmove` and `memset` would.
+void copy_bytes(CUdeviceptr to, CUdeviceptr from, size_t bytes);
+void clear_bytes(CUdeviceptr address, size_t bytes);
 
 // unified_memory.cpp
 void publish_ram_use();

@@ -9,11 +9,10 @@ sim_library = {
   'install_dir': own_folder / 'sim',
 }
 sim_sources = files(
-  'arrays.cpp', 'captures.cpp', 'copies.cpp', 'devices.cpp', 'errors.cpp', 'events.cpp',
+  'arrays.cpp', 'bulk.cpp', 'captures.cpp', 'copies.cpp', 'devices.cpp', 'errors.cpp', 'events.cpp',
   'graphs.cpp', 'kernels.cpp', 'machine.cpp', 'memory.cpp', 'pointers.cpp', 'pools.cpp', 'proc_address.cpp',
   'streams.cpp', 'unified_memory.cpp', 'user_objects.cpp', 'virtual_memory.cpp',
 )
-# It fills and copies gigabytes for the tests, so even a quick build optimises it.
 sim_driver = shared_library('cuda', custom_target(output: 'sim_unit.cpp', input: sim_sources, kwargs: unit),
-                            cpp_args: quick ? '-O1' : [], kwargs: sim_library)
+                            kwargs: sim_library)
 sim_nvml = shared_library('nvidia-ml', 'nvml.cpp', link_with: sim_driver, install_rpath: '$ORIGIN', kwargs: sim_library)

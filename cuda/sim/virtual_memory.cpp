@@ -1,6 +1,8 @@
 // The virtual memory calls. A handle is a file in memory, so its contents survive being unmapped.
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "cuda/sim/machine.hpp"
 // After it, since the first include of cuda.h decides what is exported.
 #include "cuda/location.hpp"
@@ -69,6 +71,15 @@ std::optional<Mapping> vramguard::sim::mapping_at(CUdeviceptr address) {
   const auto& [start, mapped] = *std::prev(after);
   if (address - start >= mapped.memory->bytes) return std::nullopt;
   return Mapping{start, mapped.memory->bytes, mapped.memory->location, mapped.id};
+}
+
+size_t vramguard::sim::unwritten_at(CUdeviceptr address, size_t most) {
+  const auto mapping = mapping_at(address);
+  if (!mapping) return 0;
+  const auto offset = static_cast<off_t>(address - mapping->start);
+  off_t data = lseek(tables().mappings[mapping->start].memory->file, offset, SEEK_DATA);
+  if (data < 0) data = errno == ENXIO ? static_cast<off_t>(mapping->bytes) : offset;
+  return std::min(static_cast<size_t>(data - offset), most);
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t alignment, CUdeviceptr /*addr*/,

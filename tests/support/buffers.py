@@ -37,6 +37,7 @@ def _kernel(name):
     if not hasattr(cuda(), "vramguard_simulated_driver"):
         module = output_of("cuModuleLoadData", _PTX.replace(b"bump", name.encode()))
         return output_of("cuModuleGetFunction", module, name.encode())
+    call("vramguard_sim_set_fill_stride", c_size_t(MIB // 4))
     function = output_of("vramguard_sim_make_function", _bump_simulated, c_size_t(2), None)
     call("vramguard_sim_name_function", function, name.encode())
     return function
