@@ -34,8 +34,10 @@ ALONE_ONLY = {
     "misc-unused-using-decls",
     "readability-duplicate-include",
     "readability-inconsistent-declaration-parameter-name",
-    "readability-redundant-declaration",
 }
+
+# These parts of the analyser only match syntax, and would read all of a precompiled header to do so.
+JOINED_ONLY = "clang-analyzer-webkit.*"
 
 # Roughly the time that a header takes to read. Any other counts as 1.
 SLOW_HEADERS = {
@@ -146,7 +148,8 @@ def main(sources: list[Path]) -> int:
     (SCRATCH / "tests").mkdir(parents=True, exist_ok=True)
     shutil.copy(ROOT / "tests/.clang-tidy", SCRATCH / "tests")
     enabled = subprocess.check_output([TIDY, "--list-checks"], cwd=ROOT, text=True).split(":", 1)[1].split()
-    alone = without({check for check in enabled if not check.startswith("clang-analyzer-")} - ALONE_ONLY)
+    matchers = {check for check in enabled if not check.startswith("clang-analyzer-")}
+    alone = without((matchers - ALONE_ONLY) | {JOINED_ONLY})
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         jobs = []
