@@ -11,6 +11,7 @@ from tests.gpu.cases.names import MAIN, OLDEST
 from tests.mpm.stage import ROOMY_LIMIT, STAGES, call, enter, in_use, is_simulated, stepper_for
 from tests.support import driver, shim
 from tests.support.driver import MIB, Ballast
+from tests.support.mirror import compile_quickly
 from tests.support.pythons import MINORS, find_python
 
 pytestmark = pytest.mark.unsanitized
@@ -276,8 +277,7 @@ def test_wrong_calls_are_named_and_a_grid_that_cannot_be_captured_runs_eagerly(s
 def one_period(device):
     import warp as wp
 
-    if device != "cpu":
-        enter()
+    compile_quickly() if device == "cpu" else enter()
     from tests.programs.mpm_scenes import Cube
 
     with wp.ScopedDevice(device):

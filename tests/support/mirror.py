@@ -37,6 +37,15 @@ def _allow_separate_worlds():
     )
 
 
+def compile_quickly():
+    """Before Newton is imported. Small scenes take longer to compile than to run, unless nothing is optimised."""
+    import warp as wp
+
+    wp.config.optimization_level = 1
+    wp.config.cpu_compiler_flags = ""
+    wp.config.enable_backward = False
+
+
 def _as_the_guard_raises(kind, message):
     from vramguard._errors import shared_classes
 
@@ -69,6 +78,7 @@ class Graph:
 
 class Mirror:
     def __init__(self):
+        compile_quickly()
         import newton.solvers
         import warp as wp
         from warp._src.context import CpuDefaultAllocator
