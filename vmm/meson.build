@@ -6,8 +6,9 @@ vmm_engine = static_library('vmm_engine', custom_target(output: 'engine_unit.cpp
                             dependencies: base)
 placement_sources = files('placement/forecast.cpp', 'placement/placement.cpp', 'placement/prospects.cpp',
                           'placement/timetable.cpp')
+# Its tests replay long traces, so even a quick build optimises it.
 placement = static_library('placement', custom_target(output: 'placement_unit.cpp', input: placement_sources, kwargs: unit),
-                           dependencies: base)
+                           cpp_args: quick ? '-O1' : [], dependencies: base)
 
 # The library is for C++ programs, which do not install it with pip.
 if wheel
