@@ -1,5 +1,5 @@
 // The record of a run, as it lies in its file: a header, blocks, and a timeline (timeline_format.hpp), all
-// little-endian and 8-byte aligned. demand_format.hpp has the rest of the blocks.
+// little-endian and 8-byte aligned. demand_format.hpp and spill_cost.hpp have the rest of the blocks.
 //
 // The file is mapped into the process that writes it, so it is whole whenever that process dies. A block is
 // complete before `used` covers it. Blocks name earlier ones by their offset in the file; zero is none.
@@ -69,7 +69,8 @@ enum class BlockType : uint32_t {
   run = 7,
   demand = 8,
   growth = 9,
-  tensors = 10
+  tensors = 10,
+  spill = 11
 };
 
 /// A reader skips the types that it does not know.

@@ -101,6 +101,7 @@ class Blocks {
     if (type == BlockType::demand) take(run_.demand, bytes);
     if (type == BlockType::growth) take(run_.growth.emplace_back(), bytes);
     if (type == BlockType::tensors) take(run_.tensors.emplace_back(), bytes);
+    if (type == BlockType::spill) take(run_.spill.emplace(), bytes);
     if (type == BlockType::track) return add_track(bytes);
     return type != BlockType::site || add_site(offset, bytes);
   }

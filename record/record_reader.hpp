@@ -7,6 +7,7 @@
 #include "common/result.hpp"
 #include "record/demand_format.hpp"
 #include "record/frame.hpp"
+#include "record/spill_cost.hpp"
 #include "record/timeline_reader.hpp"
 
 namespace vramguard::record {
@@ -39,6 +40,7 @@ struct Run {
   DemandBlock demand{};             ///< Zeroed in a record of version 0.1.0.
   std::vector<GrowthBlock> growth;  ///< With those that have levelled off since.
   std::vector<TensorBlock> tensors;
+  std::optional<SpillBlock> spill;
   std::optional<History> history;
   bool is_cut = false;  ///< The file ends early or is damaged, and this is what came before.
   /// Unknown where the file has no locks, as with a pipe.

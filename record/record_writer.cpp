@@ -146,6 +146,12 @@ TensorBlock* Writer::add_tensors(const SiteBlock& site) {
   return block_at<TensorBlock>(append(BlockType::tensors, bytes_of(TensorBlock{offset})));
 }
 
+void Writer::set_spill_cost(const SpillBlock& cost) {
+  const std::scoped_lock lock(mutex_);
+  if (spill_ == nullptr) spill_ = block_at<SpillBlock>(append(BlockType::spill, bytes_of(cost)));
+  if (spill_ != nullptr) *spill_ = cost;
+}
+
 std::string Writer::snapshot(FunctionRef<void(FunctionRef<void()>)> while_locked) {
   const std::scoped_lock lock(mutex_);
   const size_t used = header().used.get();

@@ -11,6 +11,7 @@
 #include "common/log.hpp"
 #include "record/demand_format.hpp"
 #include "record/frame.hpp"
+#include "record/spill_cost.hpp"
 #include "record/this_run.hpp"
 #include "record/timeline.hpp"
 
@@ -63,6 +64,9 @@ class Writer {
   GrowthBlock* add_growth(const GrowthBlock& growth);
   TensorBlock* add_tensors(const SiteBlock& site);
 
+  /// Replaces what was stored before.
+  void set_spill_cost(const SpillBlock& cost);
+
   /// Makes this the latest failure. A report that is too long is truncated.
   void add_failure(Failure failure, std::string_view report);
 
@@ -99,6 +103,7 @@ class Writer {
   size_t bytes_ = kBlockBytes;
   CrashBlock* crash_ = nullptr;
   DemandBlock* demand_ = nullptr;
+  SpillBlock* spill_ = nullptr;
   uint32_t process_ = 0;
   std::optional<Timeline> timeline_;
   std::mutex mutex_;

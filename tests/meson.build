@@ -59,7 +59,7 @@ unit_test_sources = files(
   'planner/mpm_test.cpp',
   'shim/ceilings_test.cpp', 'shim/failure_reporter_test.cpp', 'shim/graph_admission_test.cpp',
   'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/side_table_test.cpp', 'shim/signature_test.cpp',
-  'shim/growth_test.cpp', 'vmm/placement_test.cpp',
+  'shim/growth_test.cpp', 'vmm/placement_test.cpp', 'vmm/timetable_test.cpp',
 )
 executable('unit_tests', custom_target(output: 'unit_tests_unit.cpp', input: unit_test_sources, kwargs: unit),
            link_with: shim_logic, dependencies: [planner, record, gtest], kwargs: any_driver)

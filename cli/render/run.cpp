@@ -32,7 +32,15 @@ Json process_as_json(const record::Run& run) {
             {"requests_without_stack", run.header.stackless.value},
             {"failures", run.header.failures.value},
             {"latest_failure", nullptr},
+            {"spill", nullptr},
             {"timeline", nullptr}};
+  if (const auto& spill = run.spill) {
+    json["spill"] = {{"peak_bytes", spill->peak_bytes.value},
+                     {"moved_bytes", spill->moved_bytes.value},
+                     {"bytes_per_step", spill->bytes_a_step.value},
+                     {"seconds_lost", spill->seconds_lost()},
+                     {"link_bytes_per_second", spill->bytes_a_second()}};
+  }
   if (const auto& history = run.history) {
     json["timeline"] = {{"seconds", static_cast<double>(history->end_time) / 1e9},
                         {"peak_bytes", history->peak_bytes},

@@ -45,7 +45,9 @@ std::string describe_end(const record::Run& run) {
     left += site.place != Place::host ? site.track.left_bytes.value : 0;
   if (left > 0)
     text += formatted(" Another {} was never freed, and ended with its context.", format_size(left));
-  if (run.history && run.history->moved_bytes > 0)
+  if (run.spill)
+    text += formatted("\nIt {}.", run.spill->describe());
+  else if (run.history && run.history->moved_bytes > 0)
     text += formatted(" Spill moved {}.", format_size(run.history->moved_bytes));
   if (const uint64_t error = run.header.context_error.value)
     text += formatted(" It lost its context, with CUDA error {}.", error);

@@ -10,9 +10,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Between two turns: while something is awaited, and while there are only news to read.
-constexpr Clock::duration kShortPause = 30us;
-constexpr Clock::duration kLongPause = 250us;
+// Between two turns: while the program waits, while a move does, and while there are only news to read. Each
+// turn takes locks that the program's launches take too.
+constexpr Clock::duration kShortPause = 25us;
+constexpr Clock::duration kPause = 120us;
+constexpr Clock::duration kLongPause = 300us;
 
 /// With no news for this long, it sleeps until it is woken.
 constexpr Clock::duration kWatchfulFor = 50ms;
@@ -20,8 +22,10 @@ constexpr Clock::duration kWatchfulFor = 50ms;
 constexpr Clock::duration kPollEvery = 2ms;
 constexpr Clock::duration kPublishEvery = 20ms;
 
-/// A batch gets its fence once its work has used this many extents.
-constexpr size_t kExtentsInBatch = 8;
+/// A batch gets its fence once its work has used this many extents, or at once if a move is waiting for it.
+/// Small ones are of use only while the program runs ahead of the device.
+constexpr size_t kExtentsInSmallBatch = 8;
+constexpr size_t kExtentsInLargeBatch = 48;
 
 }  // namespace
 
@@ -88,13 +92,15 @@ bool Conveyor::take_turn(Space::Lock& lock) {
   acted(relay_.finish(lock, streams_, false));
   read_news(lock);
   note_misses();
-  const bool is_waiting = std::exchange(waits_for_work_, false) || demand_ != nullptr;
-  users_.close_batches(lock, is_waiting ? 0 : kExtentsInBatch);
-  if (is_waiting || last_turn_ - last_poll_ > kPollEvery) {
+  const auto awaited = std::exchange(awaited_, std::nullopt);
+  const bool needs_fence = demand_ != nullptr || (awaited && users_.is_in_open_batch(*awaited));
+  users_.close_batches(lock, needs_fence ? 0 : device_lags_ ? kExtentsInSmallBatch : kExtentsInLargeBatch);
+  if (awaited || demand_ != nullptr || last_turn_ - last_poll_ > kPollEvery) {
     last_poll_ = last_turn_;
     lock.unlock();
     services_.fences.poll();
     lock.lock();
+    device_lags_ = users_.batches_under_way() > 1;
   }
   host_supply_.top_up();
   return is_running_ &&
@@ -151,10 +157,10 @@ void Conveyor::keep_accounts(Space::Lock& lock) {
 
 void Conveyor::rest(Space::Lock& lock) {
   if (!is_running_ || is_demand_new_) return;
-  const bool awaits = waits_for_work_ || demand_ != nullptr ||
+  const bool awaits = awaited_ || demand_ != nullptr ||
                       relay_.copying(vmm::Direction::in) + relay_.copying(vmm::Direction::out) > 0;
   if (awaits || !news_.items.empty() || last_turn_ - last_news_ < kWatchfulFor) {
-    woken_.wait_for(lock, awaits ? kShortPause : kLongPause);
+    woken_.wait_for(lock, demand_ != nullptr ? kShortPause : awaits ? kPause : kLongPause);
     return;
   }
   is_asleep_ = true;

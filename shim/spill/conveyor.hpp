@@ -114,7 +114,8 @@ class Conveyor {
   std::vector<uint64_t>
       unmapped_at_;  // For each extent, the id of the first buffer that cannot have data there.
   std::optional<uint32_t> victim_;
-  bool waits_for_work_ = false;
+  std::optional<uint32_t> awaited_;  // An extent that could not move in the latest turn.
+  bool device_lags_ = false;
   uint64_t moves_published_ = 0;
   Clock::time_point last_news_;
   Clock::time_point last_turn_;

@@ -9,6 +9,9 @@ using vmm::Tier;
 /// Copies in each direction. More would only keep a demand waiting.
 constexpr size_t kCopiesAhead = 3;
 
+/// Each frame that is made free before it can be filled takes one more slot of the host.
+constexpr size_t kFramesAhead = 12;
+
 vmm::Occupancy Conveyor::look_at(uint32_t extent) const {
   const vmm::Extent& state = residency_[extent];
   const bool is_moving = state.is_busy && relay_.is_copying(extent);
@@ -16,7 +19,6 @@ vmm::Occupancy Conveyor::look_at(uint32_t extent) const {
   return {.live_bytes = space_.blocks.contents.live_bytes(extent),
           .on_device = (state.tier == Tier::device) != is_moving,
           .is_held = state.pins > 0 || state.tier == Tier::nowhere || !state.is_settled() || is_wanted,
-          .is_clean = state.is_read_only,
           .is_leaving = is_moving && state.tier == Tier::device};
 }
 
@@ -43,7 +45,7 @@ bool Conveyor::acted(const vmm::Status& status) {
 
 bool Conveyor::is_idle(uint32_t extent) {
   const bool is_idle = users_.is_idle(extent);
-  waits_for_work_ = waits_for_work_ || !is_idle;
+  if (!is_idle && (!awaited_ || users_.is_in_open_batch(extent))) awaited_ = extent;
   return is_idle;
 }
 
@@ -66,7 +68,7 @@ bool Conveyor::bring_in(Space::Lock& lock, uint32_t extent, bool is_written) {
       space_.blocks.contents.parts_of(extent, extent < unmapped_at_.size() ? unmapped_at_[extent] : 0));
   arrival.is_read_only = !arrival.is_dead && !is_written && timetable_.is_only_read(extent) &&
                          residency_[extent].pins == 0 && !host_supply_.is_exhausted();
-  if (!arrival.is_dead) timetable_.note_copy_in(extent);
+  timetable_.note_arrival(extent, !arrival.is_dead);
   return acted(relay_.bring_in(lock, std::move(arrival), streams_));
 }
 
@@ -75,12 +77,13 @@ bool Conveyor::send_out(Space::Lock& lock, uint32_t extent) {
   const vmm::Extent& state = residency_[extent];
   const auto slot = state.is_read_only ? state.slot : space_.engine.arena.take();
   if (!slot) {
-    waits_for_work_ = true;
+    awaited_ = extent;
     const bool is_hopeless =
         host_supply_.is_exhausted() && relay_.copying(Direction::in) + relay_.copying(Direction::out) == 0;
     return is_hopeless && acted({CUDA_ERROR_OUT_OF_MEMORY, "the host has no room for a copy"});
   }
   last_departure_ = last_turn_;
+  timetable_.note_departure(extent);
   note_unmapping(extent);
   vmm::Move departure = residency_.begin_departure(extent, *slot);
   departure.copy_only(space_.blocks.contents.parts_of(extent));
@@ -121,10 +124,12 @@ bool Conveyor::prefetch(Space::Lock& lock) {
 
 bool Conveyor::make_frames(Space::Lock& lock) {
   if (relay_.copying(Direction::out) >= kCopiesAhead) return false;
+  const size_t coming = frames_at_hand() + relay_.copying(Direction::out);
+  const size_t needed = frames_demanded() + timetable_.reserve();
+  if (coming >= needed + kFramesAhead) return false;
   if (const auto planned = timetable_.departure([&](uint32_t one) { return look_at(one); }))
     return send_out(lock, *planned);
-  if (frames_at_hand() + relay_.copying(Direction::out) >= frames_demanded() + timetable_.reserve())
-    return false;
+  if (coming >= needed) return false;
   if (const auto state = victim_ ? look_at(*victim_) : vmm::Occupancy{}; !state.on_device || state.is_held)
     victim_ = timetable_.victim(look_at_all());
   return victim_ && send_out(lock, *victim_);

@@ -15,6 +15,15 @@ class Totals : private Services {
     double seconds_lost = 0;
     double seconds_copying = 0;
     uint64_t bytes_a_step = 0;
+
+    record::SpillBlock cost() const {
+      const auto microseconds = [](double seconds) { return static_cast<uint64_t>(seconds * 1e6); };
+      return {{std::max(peak_bytes, spilled_bytes)},
+              {moved_bytes},
+              {bytes_a_step},
+              {microseconds(seconds_lost)},
+              {microseconds(seconds_copying)}};
+    }
   };
 
   Totals(const Services& services, const Devices& devices, const Stalls& stalls)
@@ -39,8 +48,10 @@ class Totals : private Services {
     std::unique_lock lock(mutex_);
     const Figures now = figures();
     if (const std::pair figures(now.spilled_bytes, now.moved_bytes);
-        std::exchange(published_, figures) != figures)
+        std::exchange(published_, figures) != figures) {
       accounts.note_spill(now.spilled_bytes, now.moved_bytes);
+      accounts.books().record.set_spill_cost(now.cost());
+    }
     if (now.spilled_bytes <= now.peak_bytes || peak_bytes_.exchange(now.spilled_bytes) > 0) return;
     lock.unlock();
     config.log.warn(formatted(
@@ -63,8 +74,8 @@ class Totals : private Services {
   void log_exit_summary() const {
     const Figures now = figures();
     if (now.peak_bytes == 0) return;
-    config.log.warn(formatted("spilled {} at the peak, moved {}, and lost {:.2f} s to those moves",
-                              format_size(now.peak_bytes), format_size(now.moved_bytes), now.seconds_lost));
+    accounts.books().record.set_spill_cost(now.cost());
+    config.log.warn(now.cost().describe());
   }
 
  private:

@@ -40,7 +40,17 @@ bool Users::is_idle(uint32_t extent) const {
 
 bool Users::all_are_idle() const {
   return (earlier_work_ == nullptr || earlier_work_->has_passed()) && open_.empty() &&
-         std::ranges::all_of(closed_, &Batch::has_ended);
+         batches_under_way() == 0;
+}
+
+bool Users::is_in_open_batch(uint32_t extent) const {
+  return extent < extents_.size() &&
+         std::ranges::any_of(
+             extents_[extent].batches, [](const BatchRef& batch) { return batch->fence == nullptr; });
+}
+
+size_t Users::batches_under_way() const {
+  return closed_.size() - static_cast<size_t>(std::ranges::count_if(closed_, &Batch::has_ended));
 }
 
 void Users::close(Space::Lock& lock, const BatchRef& batch) {

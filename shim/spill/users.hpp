@@ -27,6 +27,8 @@ class Users {
   /// Whether no work can be using the extent, as of the last poll of the fences.
   bool is_idle(uint32_t extent) const;
   bool all_are_idle() const;
+  bool is_in_open_batch(uint32_t extent) const;
+  size_t batches_under_way() const;
 
   /// Puts a fence behind each batch that has used `least_extents` or more. It lets the lock go.
   void close_batches(Space::Lock& lock, size_t least_extents);

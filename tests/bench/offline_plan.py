@@ -52,8 +52,12 @@ def record(step):
             changed = [value for parameter, value in parameters if parameter.is_write]
             if isinstance(next(iter(arguments), None), (list, tuple)) and changed:
                 # One call for many tensors runs as many kernels, each on a few of them.
-                lists = [value for value in arguments if isinstance(value, (list, tuple)) and len(value) == len(changed[0])]
-                groups = [([one[i] for one in lists], [one[i] for one in changed if one]) for i in range(len(changed[0]))]
+                lists = [
+                    value for value in arguments if isinstance(value, (list, tuple)) and len(value) == len(changed[0])
+                ]
+                groups = [
+                    ([one[i] for one in lists], [one[i] for one in changed if one]) for i in range(len(changed[0]))
+                ]
             elif "_foreach_" in str(function):
                 lists = [value for value in arguments if isinstance(value, (list, tuple))]
                 groups = [([one[i] for one in lists], [result[i]]) for i in range(len(result))]

@@ -55,6 +55,46 @@ def test_a_workload_at_a_quarter_of_its_need(name, record_property):
     assert digest == expected[0] if is_repeatable else total == pytest.approx(expected[1], rel=1e-6)
 
 
+def repeatable_training(how):
+    """Batches of many lengths, with gradients that accumulate, a second stream, and an evaluation in between."""
+    import torch
+    from torch import nn
+
+    torch.use_deterministic_algorithms(True)
+    torch.manual_seed(1)
+    layers = [layer for _ in range(8) for layer in (nn.Linear(2048, 2048), nn.LayerNorm(2048), nn.GELU())]
+    model, side, results = nn.Sequential(*layers).cuda(), torch.cuda.Stream(), []
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    forward = torch.compile(model, dynamic=True) if how == "compiled" else model
+    for step, rows in enumerate([4096, 3000, 4096, 2500, 8192, 4096, 3500, 4096]):
+        with torch.cuda.stream(side):
+            batch = torch.randn(rows, 2048, device="cuda")
+        torch.cuda.current_stream().wait_stream(side)
+        batch.record_stream(torch.cuda.current_stream())
+        forward(batch).square().mean().backward()
+        del batch
+        if step % 2:
+            optimizer.step()
+            optimizer.zero_grad()
+        if step == 3:
+            with torch.no_grad():
+                results += [model(torch.ones(512, 2048, device="cuda")).sum().item() for _ in range(4)]
+    return results + [weight.double().sum().item() for weight in model.parameters()]
+
+
+@pytest.mark.parametrize("how", ["eager", "compiled"])
+def test_training_under_overlapped_moves_is_bit_identical_and_never_drains(how):
+    needs("torch")
+    env = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+    hows = {"env": env, "shim": False}, {"env": env, "spill": "on", "limit": "768MiB", "log": "info"}
+    bare, spilled = side_by_side(repeatable_training, how, hows=hows)
+    assert (bare.returncode, spilled.returncode) == (0, 0), bare.stderr + spilled.stderr
+    assert spilled.value == bare.value
+    # cuBLAS's first kernel is open, since that is when its caller is found.
+    during = spilled.stderr.partition("warning: spilled")[0]
+    assert (during.count("spill moves under") > 0, during.count("spill maps everything") <= 1) == (True, True), during
+
+
 def rigid_worlds():
     """The peak is of what is in use, which is no more than the driver reserves."""
     import warp as wp

@@ -1,5 +1,7 @@
 #include "vmm/engine/residency.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 namespace vramguard::vmm {
@@ -8,6 +10,14 @@ size_t Move::bytes_to_copy() const {
   size_t bytes = is_dead || !parts.empty() ? 0 : range.bytes;
   for (const Part& part : parts) bytes += part.bytes;
   return bytes;
+}
+
+Residency::Residency(std::function<AddressRange(ExtentId)> range_of) : range_of_(std::move(range_of)) {
+  // It is held for less time than a thread takes to fall asleep and wake, so a waiter spins a little first.
+  pthread_mutexattr_t adaptive;
+  pthread_mutexattr_init(&adaptive);
+  pthread_mutexattr_settype(&adaptive, PTHREAD_MUTEX_ADAPTIVE_NP);
+  pthread_mutex_init(mutex_.native_handle(), &adaptive);
 }
 
 bool Residency::wait_for_progress(Lock& lock) {

@@ -94,7 +94,7 @@ class Residency {
  public:
   using Order = std::set<std::pair<uint64_t, ExtentId>>;
 
-  explicit Residency(std::function<AddressRange(ExtentId)> range_of) : range_of_(std::move(range_of)) {}
+  explicit Residency(std::function<AddressRange(ExtentId)> range_of);
 
   Lock lock() const { return Lock(mutex_); }
   void notify() { changed_.notify_all(); }

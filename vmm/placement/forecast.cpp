@@ -64,16 +64,25 @@ bool Forecast::is_returning_anchor(const Life& life) const {
   return life.born < now_ && (place_ == 0 || life.born <= place_ + kAnchorWindow) && is_returning(life);
 }
 
+bool Forecast::is_unexpected_anchor(const Life& life) const {
+  return is_returning_anchor(life) && (place_ == 0 || !at(place_).uses(life));
+}
+
 void Forecast::follow() {
   if (place_ != 0 && now_ - place_ >= entries_.size()) place_ = 0;
-  const bool has_anchor = std::ranges::any_of(
-      entries_.back().touches, [&](const Touch& touch) { return is_returning_anchor(*touch.life); });
+  const std::vector<Touch>& touches = entries_.back().touches;
+  const bool has_anchor =
+      std::ranges::any_of(touches, [&](const Touch& touch) { return is_returning_anchor(*touch.life); });
   if (has_anchor && follow_anchors()) {
     contradictions_ = 0;
-    proposed_period_ = 0;
   } else {
     follow_kind();
-    if (has_anchor) look_for_place();
+    contradictions_ += has_anchor ? 1 : 0;
+  }
+  if (std::ranges::any_of(touches, [&](const Touch& touch) { return is_unexpected_anchor(*touch.life); })) {
+    look_for_place();
+  } else if (has_anchor) {
+    proposed_period_ = 0;
   }
   if (place_ != 0 && strangers_ == 0) find_successors();
 }
@@ -133,7 +142,7 @@ void Forecast::look_for_place() {
   for (const Touch& touch : latest.touches) {
     const auto& returns = touch.life->returns;
     const auto earlier = std::ranges::find(returns, latest.kind, &std::pair<uint64_t, uint64_t>::first);
-    if (earlier == returns.end() || !is_returning_anchor(*touch.life)) continue;
+    if (earlier == returns.end() || !is_unexpected_anchor(*touch.life)) continue;
     const uint64_t period = now_ - earlier->second;
     if (period >= entries_.size()) continue;
     const uint64_t proposed = std::exchange(proposed_period_, period);
@@ -144,7 +153,7 @@ void Forecast::look_for_place() {
     ++epoch_;
     return;
   }
-  if (place_ == 0 || ++contradictions_ <= kMostContradictions) return;
+  if (place_ == 0 || contradictions_ <= kMostContradictions) return;
   place_ = 0;
   ++epoch_;
 }

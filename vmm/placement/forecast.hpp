@@ -83,6 +83,7 @@ class Forecast {
   const Entry& at(uint64_t time) const { return entries_[entries_.size() - 1 - (now_ - time)]; }
   bool is_returning(const Life& life) const;
   bool is_returning_anchor(const Life& life) const;
+  bool is_unexpected_anchor(const Life& life) const;
   void follow();
   bool follow_anchors();
   void follow_kind();

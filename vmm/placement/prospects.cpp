@@ -7,18 +7,18 @@ namespace {
 constexpr uint64_t kLongestHorizon = 4096;
 
 /// Against copying a whole extent one way.
-constexpr float kPriceOfMapping = 0.15F;
+constexpr float kPriceOfMapping = 0.25F;
 
 /// What a copy costs more for each extent that is due back at about the same time. That spreads the copies
 /// over a step, and so under its kernels.
-constexpr float kPriceOfCrowding = 0.3F;
+constexpr float kPriceOfCrowding = 0.2F;
 
 // As shares of the horizon: the least that a victim has been idle, and the most that is ever asked for.
 constexpr float kLeastRest = 0.015F;
 constexpr float kMostRest = 0.3F;
 
 /// What a victim is still worth if it was used so lately that the link would have to wait for it.
-constexpr float kWorthWithoutRest = 0.25F;
+constexpr float kWorthWithoutRest = 0.1F;
 
 /// Puts a victim that the device may still be using behind all others.
 constexpr float kWorthWhileBusy = 1e-6F;
@@ -86,8 +86,9 @@ std::optional<uint32_t> Prospects::best_to_lose(std::span<const Occupancy> exten
     const float idle = since(past.last_use(extent));
     const Track* track = find_next_use(extent, time);
     const float away = track != nullptr ? static_cast<float>(track->next - time) : 2 * span + idle;
-    const float copies =
-        static_cast<float>((state.is_clean ? 1 : 2) * state.live_bytes) / static_cast<float>(extent_bytes_);
+    // One that is only read is copied out once, and from then on only in.
+    const float copies = static_cast<float>((is_only_read(extent) ? 1 : 2) * state.live_bytes) /
+                         static_cast<float>(extent_bytes_);
     const float crowding = track != nullptr ? kPriceOfCrowding * bookings_[track->phase] : 0;
     float worth = away / (kPriceOfMapping + copies * (1 + crowding));
     if (idle < least) {

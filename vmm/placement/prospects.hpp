@@ -14,7 +14,6 @@ struct Occupancy {
   uint64_t live_bytes = 0;
   bool on_device = false;  ///< Or on its way there.
   bool is_held = false;    ///< It cannot move now: it is pinned, moving or in use, or it has no memory.
-  bool is_clean = false;   ///< The host has its data already.
   bool is_leaving = false;
 };
 

@@ -34,6 +34,17 @@ void Timetable::note_miss(uint32_t extent) {
   surprises_ = std::min(surprises_ + 1, kMostReserve);
 }
 
+void Timetable::note_departure(uint32_t extent) {
+  const auto planned = std::ranges::find(departures_, extent, &Step::extent);
+  if (planned != departures_.end() && planned->after < now()) departures_.erase(planned);
+}
+
+void Timetable::note_arrival(uint32_t extent, bool has_data) {
+  if (!arrivals_.empty() && arrivals_.front().extent == extent && arrivals_.front().after < now())
+    arrivals_.pop_front();
+  if (has_data) past_.note_copy_in(extent);
+}
+
 size_t Timetable::reserve() const { return static_cast<size_t>(2 * surprises_ + 1) / 2; }
 
 bool Timetable::is_outdated() const {
@@ -60,7 +71,7 @@ void Timetable::plan(std::vector<Occupancy> extents, size_t spare) {
   spare -= std::min(spare, reserve());
   for (const Prospects::Change& change : prospects_.changes()) {
     // Near the horizon too little is known of what follows. There will be a new plan by then.
-    if (change.time > prospects_.start() + prospects_.horizon() * 3 / 4) break;
+    if (change.time > prospects_.start() + prospects_.horizon() * 7 / 8) break;
     Occupancy& state = extents[change.extent];
     if (change.is_use && !state.on_device) {
       if (spare > 0) {
@@ -77,7 +88,6 @@ void Timetable::plan(std::vector<Occupancy> extents, size_t spare) {
       prospects_.book_return(change.extent, change.time, -live_bytes(change.extent));
       if (state.live_bytes > 0) past.note_copy_in(change.extent);
       state.on_device = true;
-      state.is_clean = is_only_read(change.extent);
     }
     if (change.is_use) past.note_use(change.extent, change.time);
     state.live_bytes = std::min<uint64_t>(std::max<int64_t>(live_bytes(change.extent) + change.live_bytes, 0),
@@ -85,17 +95,21 @@ void Timetable::plan(std::vector<Occupancy> extents, size_t spare) {
   }
 }
 
+// One that has data to copy need not wait for those before it, or the link would stand idle meanwhile.
 std::optional<uint32_t> Timetable::departure(Look look) {
-  for (; !departures_.empty() && departures_.front().after < now(); departures_.pop_front()) {
-    const Step& step = departures_.front();
-    const Occupancy state = look(step.extent);
-    if (!state.on_device) continue;
-    const bool is_done_with = past_.last_use(step.extent) <= step.after + kSlack;
-    if (is_done_with && !state.is_held && state.live_bytes <= step.live_bytes + extent_bytes_ / 4)
-      return step.extent;
+  for (auto step = departures_.begin(); step != departures_.end();) {
+    if (step->after >= now() || (step->live_bytes == 0 && step != departures_.begin())) {
+      ++step;
+      continue;
+    }
+    const Occupancy state = look(step->extent);
+    const bool is_done_with = state.on_device && past_.last_use(step->extent) <= step->after + kSlack;
+    if (is_done_with && !state.is_held && state.live_bytes <= step->live_bytes + extent_bytes_ / 4)
+      return step->extent;
     // A buffer ends a little after its last use.
-    if (is_done_with && now() < step.after + prospects_.least_rest()) return std::nullopt;
-    has_gone_astray_ = true;
+    const bool may_yet_leave = is_done_with && now() < step->after + prospects_.least_rest();
+    has_gone_astray_ = has_gone_astray_ || (state.on_device && !may_yet_leave);
+    step = may_yet_leave ? std::next(step) : departures_.erase(step);
   }
   return std::nullopt;
 }

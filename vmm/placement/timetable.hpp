@@ -22,14 +22,16 @@ class Timetable {
   /// Of an extent that work is waiting for, and that had not set out yet.
   void note_miss(uint32_t extent);
 
-  void note_copy_in(uint32_t extent) { past_.note_copy_in(extent); }
+  // Of each move that sets out, planned or not.
+  void note_departure(uint32_t extent);
+  void note_arrival(uint32_t extent, bool has_data);
 
   bool is_outdated() const;
 
   /// `spare` is how many more extents the device can take.
   void plan(std::vector<Occupancy> extents, size_t spare);
 
-  /// The next extent that is to leave, if its time has come. It stays the next until `look` has it away.
+  /// The next extent that is to leave, if its time has come.
   std::optional<uint32_t> departure(Look look);
 
   /// The next extent that is to come, likewise.

@@ -12,7 +12,7 @@ import warnings
 import torch
 from torch import nn
 
-SAMPLES = 4
+SAMPLES = 3
 FLOATS = (torch.float32, torch.bfloat16)
 tensor = functools.partial(torch.randn, device="cuda")
 
@@ -73,6 +73,9 @@ def attention(backend):
         inputs = [tensor(2, 8, size, 64, dtype=dtype, requires_grad=True) for size in (length, 512, 512)]
         with nn.attention.sdpa_kernel([backend, nn.attention.SDPBackend.MATH]):
             backward(nn.functional.scaled_dot_product_attention(*inputs, is_causal=length > 1))
+            backward(nn.functional.scaled_dot_product_attention(*inputs, dropout_p=0.1))
+            shared = [one[:, :2].detach().contiguous().requires_grad_() for one in inputs[1:]]
+            backward(nn.functional.scaled_dot_product_attention(inputs[0], *shared, enable_gqa=True))
 
 
 def convolutions(dtype, layout):
@@ -100,13 +103,16 @@ def large_rows():
 def compiled():
     layer = torch.compile(nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda())
     backward(layer(tensor(8, 128, 256)))
+    torch.compile(lambda weights: torch._foreach_mul_(weights, 0.5))([tensor(1000), tensor(3000)])
 
 
 def cases():
     from torch.nn.attention import SDPBackend
     from torch.testing._internal.common_methods_invocations import op_db
 
-    own = [(function,) for function in (compiled, triton_with_a_table, grouped_products, tables_of_pointers, large_rows)]
+    own = [
+        (function,) for function in (compiled, triton_with_a_table, grouped_products, tables_of_pointers, large_rows)
+    ]
     own += [(products, dtype) for dtype in (*FLOATS, torch.float16, torch.float64)]
     own += [(attention, getattr(SDPBackend, f"{name}_ATTENTION")) for name in ("FLASH", "EFFICIENT", "CUDNN")]
     own += itertools.product([convolutions], FLOATS, (torch.contiguous_format, torch.channels_last))

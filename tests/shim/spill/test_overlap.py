@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from ctypes import addressof, c_size_t, c_uint32, c_uint64, c_void_p
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.shim.spill.test_liveness import Cache, sweep
 from tests.support import driver, memory_kinds, shim
 from tests.support.buffers import CLOSED, OPEN, Buffer, Signal, all_right, new_stream
+from tests.support.command import read_record, vramguard
 from tests.support.driver import MIB
 from tests.support.launch import attempt, call
 from tests.support.paths import PROGRAMS
@@ -35,6 +37,18 @@ def test_a_loop_of_closed_kernels_never_drains_the_device(either_driver):
     assert (done.value, began) == ([True, True], BEGINS)
     assert STALLS not in later
     assert ENDS not in later
+
+
+@pytest.mark.parametrize("kernel", [OPEN, CLOSED])
+def test_the_exit_line_and_the_report_say_what_was_paid(kernel, tmp_path):
+    record = tmp_path / "run.vg"
+    said = call(a_loop, kernel, sim=SIMULATED, **EIGHT_EXTENTS, report=record).stderr.partition("warning: spilled")[2]
+    line = said.splitlines()[0]
+    assert re.fullmatch(r" (.+) at the peak, .*; a step moved .+; the link carried .+ GB/s; \1 more device .*", line)
+    assert f"It spilled{line}." in vramguard("report", record).stdout
+    cost = read_record(record)["spill"]
+    assert 4 * 2 * MIB <= cost["bytes_per_step"] <= 12 * 4 * MIB < cost["moved_bytes"]
+    assert min(cost["seconds_lost"], cost["link_bytes_per_second"], cost["peak_bytes"] - 96 * MIB) > 0
 
 
 def test_a_kernel_that_is_not_listed_is_open(either_driver):
@@ -92,6 +106,8 @@ def test_other_work_between_closed_kernels(either_driver, by, ends):
 
 def while_earlier_open_work_waits():
     tensors, signal, stream = twelve_tensors(), Signal(), new_stream()
+    tensors[0].bump(kernel=CLOSED)  # The driver would wait for the device to load it.
+    driver.call("cuCtxSynchronize")
     signal.hold(new_stream())
     for tensor in 2 * tensors:
         tensor.bump(stream, CLOSED)
@@ -178,7 +194,9 @@ def wrongly_taken_for_closed(name, rounds):
 
 
 def test_a_kernel_that_is_wrongly_taken_for_closed_faults_and_never_reads_stale_bytes():
-    outcomes = [attempt(wrongly_taken_for_closed, name, 3, sim=SIMULATED, **EIGHT_EXTENTS).value for name in (OPEN, CLOSED)]
+    outcomes = [
+        attempt(wrongly_taken_for_closed, name, 3, sim=SIMULATED, **EIGHT_EXTENTS).value for name in (OPEN, CLOSED)
+    ]
     assert outcomes == [True, 700]
 
 
