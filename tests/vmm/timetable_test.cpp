@@ -36,19 +36,6 @@ class ModelDevice {
     timetable.note_end(buffer.id);
   }
 
-  /// A few kernels on small buffers follow each, as in a real program.
-  void launch(uint64_t kind, const std::vector<Operand>& operands) {
-    submit(kind, operands);
-    for (uint64_t small = 0; small < 3; ++small) submit(100 + small, {});
-  }
-
-  Timetable timetable{kBytes};
-  size_t misses = 0;  ///< That had data to wait for.
-  size_t copies_in = 0;
-
- private:
-  static constexpr uint64_t kBytes = 4;
-
   void submit(uint64_t kind, const std::vector<Operand>& operands) {
     timetable.note(kind, operands);
     if (timetable.is_outdated()) timetable.plan(extents_, spare_);
@@ -68,6 +55,19 @@ class ModelDevice {
     for (const uint32_t extent : needed) extents_[extent].is_held = false;
     follow_timetable();
   }
+
+  /// A few kernels on small buffers follow each, as in a real program.
+  void launch(uint64_t kind, const std::vector<Operand>& operands) {
+    submit(kind, operands);
+    for (uint64_t small = 0; small < 3; ++small) submit(100 + small, {});
+  }
+
+  Timetable timetable{kBytes};
+  size_t misses = 0;  ///< That had data to wait for.
+  size_t copies_in = 0;
+
+ private:
+  static constexpr uint64_t kBytes = 4;
 
   void follow_timetable() {
     const auto look = [&](uint32_t extent) { return extents_[extent]; };
@@ -172,6 +172,19 @@ TEST_F(TimetableTest, AFirstStepMissesAllAndARepeatedOneNothing) {
   warm_up();
   EXPECT_EQ(share_missed([&] { train(8); }), 0);
   EXPECT_LE(device.copies_in, 1.3 * (122 - 85));  // Little more than the overflow.
+}
+
+// Sending out the least recently used would copy all ten in each round.
+TEST(Timetable, ALoopOfAFewLargeKernelsCopiesLittleMoreThanItsOverflow) {
+  ModelDevice device(80);
+  std::vector<Buffer> buffers(10);
+  for (Buffer& buffer : buffers) buffer = device.allocate(40);
+  for (int round = 0; round < 20; ++round) {
+    if (round == 10) device.copies_in = 0;
+    for (const Buffer& buffer : buffers) device.submit(1, {{buffer}});
+  }
+  EXPECT_EQ(device.timetable.period(), 10);
+  EXPECT_LE(device.copies_in, 10 * 45);
 }
 
 TEST_F(TimetableTest, LengthsThatVaryAreFollowed) {

@@ -40,11 +40,12 @@ void Forecast::add(uint64_t kind, std::span<const Operand> operands) {
   follow();
   for (const Touch& touch : entry.touches) {
     Life& life = *touch.life;
-    if (is_returning(life)) {
+    if (is_returning(life) || (place_ == 0 && now_ - latest_long_absence_ > kLeastAbsence)) {
       std::erase_if(life.returns, [&](const auto& earlier) { return earlier.first == kind; });
       if (life.returns.size() == kMostKindsRemembered) life.returns.erase(life.returns.begin());
       life.returns.emplace_back(kind, now_);
     }
+    if (life.last_use != 0 && now_ - life.last_use >= kLeastAbsence) latest_long_absence_ = now_;
     life.last_use = now_;
   }
 }
@@ -56,8 +57,10 @@ void Forecast::end(uint64_t buffer) {
   entries_.back().touches.push_back({std::move(node.mapped()), What::end});
 }
 
+// In a loop so short that nothing is ever away for long, any absence counts.
 bool Forecast::is_returning(const Life& life) const {
-  return life.last_use == 0 || now_ - life.last_use >= kLeastAbsence;
+  return life.last_use == 0 ||
+         now_ - life.last_use >= (now_ - latest_long_absence_ > 2 * kLeastAbsence ? 2 : kLeastAbsence);
 }
 
 bool Forecast::is_returning_anchor(const Life& life) const {

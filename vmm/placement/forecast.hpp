@@ -98,9 +98,10 @@ class Forecast {
   uint64_t place_ = 0;  // The time of the earlier work that the latest corresponds to.
   uint64_t progress_ = 0;
   uint64_t epoch_ = 0;
-  uint64_t proposed_period_ = 0;  // By one anchor, until a second one agrees.
-  uint32_t contradictions_ = 0;   // In a row.
-  uint32_t strangers_ = 0;        // Pieces of work in a row that the earlier period did not have.
+  uint64_t latest_long_absence_ = 0;  // When it ended.
+  uint64_t proposed_period_ = 0;      // By one anchor, until a second one agrees.
+  uint32_t contradictions_ = 0;       // In a row.
+  uint32_t strangers_ = 0;            // Pieces of work in a row that the earlier period did not have.
   mutable uint64_t walks_ = 0;
 };
 

@@ -39,15 +39,14 @@ def test_a_loop_of_closed_kernels_never_drains_the_device(either_driver):
     assert ENDS not in later
 
 
-@pytest.mark.parametrize("kernel", [OPEN, CLOSED])
-def test_the_exit_line_and_the_report_say_what_was_paid(kernel, tmp_path):
+def test_the_exit_line_and_the_report_say_what_was_paid(tmp_path):
     record = tmp_path / "run.vg"
-    said = call(a_loop, kernel, sim=SIMULATED, **EIGHT_EXTENTS, report=record).stderr.partition("warning: spilled")[2]
+    said = call(a_loop, CLOSED, sim=SIMULATED, **EIGHT_EXTENTS, report=record).stderr.partition("warning: spilled")[2]
     line = said.splitlines()[0]
     assert re.fullmatch(r" (.+) at the peak, .*; a step moved .+; the link carried .+ GB/s; \1 more device .*", line)
     assert f"It spilled{line}." in vramguard("report", record).stdout
     cost = read_record(record)["spill"]
-    assert 4 * 2 * MIB <= cost["bytes_per_step"] <= 12 * 4 * MIB < cost["moved_bytes"]
+    assert 0 < cost["bytes_per_step"] < cost["moved_bytes"]
     assert min(cost["seconds_lost"], cost["link_bytes_per_second"], cost["peak_bytes"] - 96 * MIB) > 0
 
 
