@@ -56,7 +56,7 @@ executable('spill_stress', 'programs/spill_stress.cpp', 'programs/spill_stress/w
 
 unit_test_sources = files(
   'common/ledger_test.cpp', 'common/settings_test.cpp', 'common/sizes_test.cpp', 'common/host_memory_test.cpp',
-  'planner/mpm_test.cpp',
+  'planner/mpm_test.cpp', 'cli/bracket_test.cpp', '../cli/fit/bracket.cpp',
   'shim/ceilings_test.cpp', 'shim/failure_reporter_test.cpp', 'shim/graph_admission_test.cpp',
   'shim/ladder_test.cpp', 'shim/lender_test.cpp', 'shim/side_table_test.cpp', 'shim/signature_test.cpp',
   'shim/growth_test.cpp', 'vmm/placement_test.cpp', 'vmm/timetable_test.cpp',

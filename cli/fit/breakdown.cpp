@@ -2,21 +2,43 @@
 
 #include <cmath>
 
+#include "common/function_ref.hpp"
+
 namespace vramguard::cli {
 namespace {
 
-/// What would be left of a site at a number of zero, by the two smallest runs.
-double fixed_part(std::span<const Measurement* const> runs, uint64_t site) {
-  const double first = runs[0]->own_peak_of(site);
+using Runs = std::span<const Measurement* const>;
+
+/// What would be left of some bytes at a number of zero, by the two smallest runs.
+double left_at_zero(Runs runs, FunctionRef<double(const Measurement&)> bytes_in) {
+  const double first = bytes_in(*runs[0]);
   if (runs.size() == 1) return first;
   const double slope =
-      (runs[1]->own_peak_of(site) - first) / static_cast<double>(runs[1]->number() - runs[0]->number());
+      (bytes_in(*runs[1]) - first) / static_cast<double>(runs[1]->number() - runs[0]->number());
   return std::clamp(first - slope * static_cast<double>(runs[0]->number()), 0.0, first);
+}
+
+/// A library may reach the same workspace by another path at another size, as cuBLAS does. So a site that the
+/// smallest run lacks takes the place of those of its line that have gone since.
+double fixed_part(Runs runs, uint64_t site, const Holding& holding) {
+  const Measurement& first = *runs.front();
+  const Measurement& last = *runs.back();
+  if (first.holdings.contains(site))
+    return left_at_zero(runs, [&](const Measurement& run) { return run.own_peak_of(site); });
+  const auto in_changed_sites = [&](const Measurement& run) {
+    double bytes = 0;
+    for (const auto& [id, other] : run.holdings) {
+      if (other.holder != holding.holder || other.line != holding.line) continue;
+      if (!first.holdings.contains(id) || !last.holdings.contains(id)) bytes += other.own_peak;
+    }
+    return bytes;
+  };
+  return left_at_zero(runs, in_changed_sites) * holding.own_peak / in_changed_sites(last);
 }
 
 }  // namespace
 
-Breakdown::Breakdown(std::span<const Measurement* const> runs) : is_split(runs.size() > 1) {
+Breakdown::Breakdown(Runs runs) : is_split(runs.size() > 1) {
   const Measurement& last = *runs.back();
   const Measurement* smaller = nullptr;
   for (const Measurement* run : runs) {
@@ -26,7 +48,7 @@ Breakdown::Breakdown(std::span<const Measurement* const> runs) : is_split(runs.s
   for (const auto& [id, holding] : last.holdings) {
     if (holding.at_peak == 0) continue;
     const double weight = holding.at_peak / holding.own_peak;
-    const double fixed = std::min(holding.at_peak, weight * fixed_part(runs, id));
+    const double fixed = std::min(holding.at_peak, weight * fixed_part(runs, id, holding));
     for (Share* share : {&all, &by_holder[holding.holder], &by_line[holding.line]}) {
       share->fixed += fixed;
       share->growing += holding.at_peak - fixed;

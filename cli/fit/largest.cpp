@@ -24,11 +24,12 @@ constexpr uint64_t kLevelRangeInPool = uint64_t{1} << 30;
 constexpr uint64_t kLargestNumber = uint64_t{1} << 53;
 
 // A full device makes PyTorch and the pools give back what they can, so they waste less than in a small run.
-constexpr double kMostIdleInCache = 0.07;
+// On a full GPU either wastes 0 to 5%, and an aim may be off by the tolerance either way.
+constexpr double kMostIdleInCache = 0.04;
 constexpr double kMostInGaps = 0.2;
 
 /// What pools are taken to waste, until a run is large enough to show it.
-constexpr double kUsualInGaps = 0.05;
+constexpr double kUsualInGaps = 0.04;
 
 double real(uint64_t count) { return static_cast<double>(count); }
 
@@ -50,24 +51,29 @@ class LargestSearch {
         if (*bound == Bound::memory || *bound == Bound::forecast) try_next_size(forecast);
         break;
       }
-      const auto measuring = measuring_run(forecast);
-      const uint64_t units = std::min(measuring ? *measuring : aimed_run(forecast), last_);
-      note(run_with(units), !measuring);
+      if (const auto units = measuring_run(forecast)) {
+        note(run_with(*units));
+      } else {
+        const uint64_t expected = expected_answer(forecast);
+        note(run_with(aimed_run(expected)), expected);
+      }
     }
     return answer_;
   }
 
  private:
-  const Measurement& run_with(uint64_t units) { return runs_.run({units * options_.step, limit_}); }
+  const Measurement& run_with(uint64_t units) {
+    return runs_.run({std::min(units, last_) * options_.step, limit_});
+  }
 
-  void note(const Measurement& run, bool was_aimed) {
+  void note(const Measurement& run, std::optional<uint64_t> expected = {}) {
     if (run.went_wrong()) {
       answer_.trouble = &run;
       return;
     }
     (run.completed() ? answer_.best : answer_.refused) = &run;
     if (run.completed()) answer_.completed.push_back(&run);
-    bracket_.note(run.number() / options_.step, run.completed(), was_aimed);
+    bracket_.note(run.number() / options_.step, run.completed(), expected);
   }
 
   // The room is known only once a run has measured it.
@@ -80,7 +86,7 @@ class LargestSearch {
       const uint64_t held = first->demand + first->idle_cache + first->gaps;
       if (held > *limit_ || runs_.preallocation()) first = &run_with(first_);
     }
-    note(*first, false);
+    note(*first);
   }
 
   double room() const {
@@ -186,9 +192,8 @@ class LargestSearch {
            answer_.best->gaps < kReserveStep;
   }
 
-  uint64_t aimed_run(const Forecast& forecast) const {
+  uint64_t aimed_run(uint64_t expected) const {
     if (is_blind()) return bracket_.middle();
-    const uint64_t expected = expected_answer(forecast);
     const bool is_trusted = may_be_exact() && expected < bracket_.high().value_or(UINT64_MAX);
     return is_trusted ? std::max(expected, bracket_.low() + 1) : bracket_.aim(expected);
   }

@@ -65,6 +65,8 @@ Measurement::Measurement(Conditions conditions, const Trial& trial, const Judge:
   }
   if (fullest == nullptr) return;
   read_device(*fullest, device, most_lent);
+  // A graph that is refused may be gone again when the failure is noted. The peak has it.
+  if (failure_demand > 0) failure_demand = std::max(failure_demand, need);
   read_buffers(*fullest, device, symbols);
   read_tensors(*fullest, device, symbols);
 }

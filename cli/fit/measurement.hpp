@@ -48,7 +48,7 @@ struct Measurement {
 
   uint64_t demand = 0;
   uint64_t need = 0;            ///< The demand, less the scratch that a loan could serve.
-  uint64_t failure_demand = 0;  ///< With the request that ended the run. Zero if none did.
+  uint64_t failure_demand = 0;  ///< The most that it asked for, if a refusal ended the run. Else zero.
   uint64_t all_demand = 0;      ///< The sum of the processes' peaks.
   uint64_t tensors = 0;
   uint64_t idle_cache = 0;

@@ -26,7 +26,7 @@ void confirm_need(FitRuns& runs, const FitOptions& options, Answer& answer) {
   runs.look_for_preallocation(first);
   const bool is_blind = runs.preallocation().has_value();
   Bracket bracket(options.tolerance);
-  bracket.note(in_mib(first.room), false, false);
+  bracket.note(in_mib(first.room), false);
   answer.needed_bytes = first.room;
   // With the whole room as its limit, the first run would be the same again.
   const uint64_t guess = std::min(in_mib(estimate_need(first)), in_mib(first.room) - 1);
@@ -39,7 +39,7 @@ void confirm_need(FitRuns& runs, const FitOptions& options, Answer& answer) {
       answer.trouble = &run;
       return;
     }
-    bracket.note(mib, !run.completed(), true);
+    bracket.note(mib, !run.completed(), less_or_zero(guess, 1));
     (run.completed() ? answer.best : answer.refused) = &run;
     if (run.completed()) answer.needed_bytes = mib * kMiB;
   }

@@ -80,6 +80,25 @@ def test_a_caching_allocator_that_flushes_and_fragments(words):
     assert (scores["fixed_bytes"], scores["bytes"]) == (0, pytest.approx(6 * 24 * batch * length**2, rel=0.2))
 
 
+def test_a_graph_that_was_refused_counts_in_what_its_run_needed():
+    flags = ("--sim", "l4", "--limit", "2GiB")
+    (refused,) = fit(*flags, "--min", 11000, "--", *sized("graph_of_a_native", "{}")).result["runs"]
+    assert refused["bytes_at_failure"] >= 11000 * 192 * KIB
+
+
+@pytest.mark.parametrize("mib", [1500, 2030, 3000])
+def test_a_scene_with_a_graph_takes_six_runs(mib):
+    flags = ("--sim", "l4", "--limit", f"{mib}MiB")
+    result = answer(*flags, "--", *sized("graph_of_a_native", "{}"))
+    assert not completes(flags, "graph_of_a_native", result["largest"] * 105 // 100 + 1)
+    assert len(result["runs"]) <= 6
+
+
+def test_a_workspace_that_is_reached_by_another_path_is_still_fixed():
+    memory = answer(*SMALL, "--", *sized("two_paths", "{}"))["memory"]
+    assert (memory["fixed_bytes"], memory["bytes_each"]) == (8 * MIB, 8 * KIB)
+
+
 def test_what_is_fixed_and_what_grows():
     memory = answer(*SMALL, "--", *LINEAR)["memory"]
     lines = [(line["fixed_bytes"], line["bytes_each"]) for line in memory["lines"]]
@@ -155,7 +174,7 @@ def test_memory_that_does_not_grow_ends_the_search():
     assert (done.returncode, done.result["bound"], "did not grow" in done.stderr) == (0, "no-growth", True)
 
 
-@pytest.mark.parametrize("flags", [("--min", 6000), ("--margin", "50MiB")])
+@pytest.mark.parametrize("flags", [("--min", 6000), ("--margin", "50MiB"), ("--margin", "100%"), ("--margin", "1TiB")])
 def test_nothing_fits(flags):
     done = fit(*SMALL, *flags, "--", *LINEAR)
     assert (done.returncode, done.result["largest"], "Nothing fits: " in done.stderr) == (3, None, True)

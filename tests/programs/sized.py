@@ -93,6 +93,33 @@ def scratch_of_a_native(n):
     warp.triplets(rows, columns, warp.empty(1001), warp.empty(n))
 
 
+def graph_of_a_native(n):
+    """Half of its memory is a graph's, which Warp uploads, and drops again if that is refused."""
+    from tests.programs.standin.binding import Runtime
+
+    warp = Runtime()
+    stream = ctypes.c_void_p(warp.core.wp_cuda_context_get_stream(None))
+    graph, executable = ctypes.c_void_p(), ctypes.c_void_p()
+    state = warp.empty(n * 24 * KIB)
+    driver.call("cuStreamBeginCapture_v2", stream, 1)
+    warp.empty(state.count)
+    driver.call("cuStreamEndCapture", stream, byref(graph))
+    sys.exit(not warp.core.wp_cuda_graph_create_exec(None, stream, graph, byref(executable)))
+
+
+def two_paths(n):
+    """As in cuBLAS, the size decides by which path the same workspace is taken."""
+    workspace(n)
+    take(n * 8 * KIB)
+
+
+@installed("buffers")
+def workspace(n):
+    if n < 100:
+        return take(8 * MIB)
+    return take(8 * MIB)
+
+
 def level(_):
     take(MIB)
 
