@@ -152,8 +152,15 @@ const Site& Sites::add(uint64_t key, const Query& query, const Library& library,
   const std::string holder = holder_of(library.name, stack);
   auto [figures, track] = record_.add_site(block, library.name, native, holder, stack);
   if (figures == nullptr) figures = &unrecorded_.emplace_back(block);
-  sites_.push_back(
-      {figures, track, &library, query.native, line_of(holder, stack, block), library_line(stack), holder});
+  sites_.push_back({figures,
+                    track,
+                    &library,
+                    query.native,
+                    is_pytorch_cache(library.name, figures->kind),
+                    {},
+                    line_of(holder, stack, block),
+                    library_line(stack),
+                    holder});
   by_key_.emplace(key, Entry{&sites_.back()});
   return sites_.back();
 }

@@ -11,19 +11,21 @@
 
 namespace vramguard {
 
-/// One stack that allocates one kind of memory on one device. It lives as long as its `Sites`.
-struct Site {
+/// One stack that allocates one kind of memory on one device. It lives as long as its `Sites`. What
+/// each allocation reads comes first, in one cache line.
+struct alignas(64) Site {
   uint64_t bytes() const { return figures->live_bytes.get() + figures->lent_bytes.get(); }
   bool has_risen() const { return bytes() > highest_bytes.get(); }
 
   record::SiteBlock* figures = nullptr;
   record::TrackBlock* track = nullptr;  ///< Null without a timeline, unless it is a graph's.
   const Library* library = nullptr;
-  const char* native = nullptr;   ///< The Warp native that it is in, if any.
+  const char* native = nullptr;  ///< The Warp native that it is in, if any.
+  bool is_pytorch_cache = false;
+  mutable record::Counter highest_bytes = {};  ///< As the watch for growth last saw it.
   std::string line = {};          ///< For a person: the user's own line of Python, where there is one.
   std::string library_line = {};  ///< The innermost line of the library that `line` called, if any.
   std::string holder = {};        ///< The framework, or whoever else `holder_of` names.
-  mutable record::Counter highest_bytes = {};  ///< As the watch for growth last saw it.
 };
 
 /// The readers of native and Python stacks. They are made once for the process, at a moment when the program

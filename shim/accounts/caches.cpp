@@ -13,7 +13,7 @@ constinit std::array<std::atomic<uint64_t>, kMostDevices> pytorch_in_use{};
 
 }  // namespace
 
-void note_pytorch_in_use(CUdevice device, uint64_t bytes, const void* block) noexcept {
+[[gnu::hot]] void note_pytorch_in_use(CUdevice device, uint64_t bytes, const void* block) noexcept {
   pytorch_in_use[index_of(device)].store(bytes + 1, std::memory_order_relaxed);
   if (Tensors* tensors = Tensors::of_this_process())
     ignore_exceptions([&] { tensors->note_change(device, bytes, block); });
@@ -26,7 +26,7 @@ Caches measure_caches(const Sites& sites, CUdevice device) {
     const record::SiteBlock& figures = *site.figures;
     if (figures.device != device || figures.place != Place::device || figures.kind == Kind::graph) return;
     const uint64_t bytes = figures.live_bytes.get();
-    if (is_pytorch_cache(site)) held_by_pytorch += bytes;
+    if (site.is_pytorch_cache) held_by_pytorch += bytes;
     if (site.holder == kJax) caches.held_by_jax += bytes;
     if (site.holder == kCuPy && figures.kind == Kind::plain) caches.held_by_cupy += bytes;
   });

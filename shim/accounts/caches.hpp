@@ -5,7 +5,6 @@
 
 #include <cstdint>
 
-#include "record/naming.hpp"
 #include "record/sites.hpp"
 
 namespace vramguard {
@@ -19,11 +18,6 @@ struct Caches {
 /// Stores what PyTorch's tensors take on `device`, as its allocator has just reported. `block` is the one
 /// that has come or gone, if that is known.
 void note_pytorch_in_use(CUdevice device, uint64_t bytes, const void* block = nullptr) noexcept;
-
-/// Whether the site's memory is part of PyTorch's cache.
-inline bool is_pytorch_cache(const Site& site) {
-  return is_pytorch_cache(site.library->name, site.figures->kind);
-}
 
 Caches measure_caches(const Sites& sites, CUdevice device);
 

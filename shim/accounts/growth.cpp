@@ -5,7 +5,6 @@
 #include <chrono>
 
 #include "record/line_groups.hpp"
-#include "shim/accounts/caches.hpp"
 
 namespace vramguard {
 namespace {
@@ -35,7 +34,7 @@ void Growth::note_rise(const Site& site) {
   site.highest_bytes.set(bytes);
   const CUdevice device = site.figures->device;
   // PyTorch's cache grows at whichever line finds it empty. Its tensors show who keeps the memory.
-  if (is_first || (is_pytorch_cache(site) && demand_.knows_tensors(device))) return;
+  if (is_first || (site.is_pytorch_cache && demand_.knows_tensors(device))) return;
   std::unique_lock lock(mutex_);
   record::Trend& trend = trends_[&site];
   if (!trend.add(rise_to(device, bytes, site.figures->live_count.get()))) return;
@@ -48,6 +47,7 @@ void Growth::show(uint64_t key, const Site& site, const record::Trend& trend) {
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] = shown_.try_emplace(key, Shown{&site});
   Shown& shown = entry->second;
+  demand_.show_clock();
   record::GrowthBlock block = trend.describe(demand_.figures(site.figures->device));
   block.site = shown.site->figures->id;
   block.device = static_cast<uint64_t>(site.figures->device);

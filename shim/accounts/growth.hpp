@@ -15,7 +15,7 @@ namespace vramguard {
 /// It acts only when a site holds more than it ever has, which in a steady loop is never.
 class Growth {
  public:
-  Growth(const Demand& demand, record::Writer& record, LiveFigures& live)
+  Growth(Demand& demand, record::Writer& record, LiveFigures& live)
       : demand_(demand), record_(record), live_(live) {}
 
   /// After a site has been given memory, and has risen.
@@ -35,7 +35,7 @@ class Growth {
 
   void show_live(uint64_t key, const Site& site, const record::GrowthBlock& block);
 
-  const Demand& demand_;
+  Demand& demand_;
   record::Writer& record_;
   LiveFigures& live_;
   std::mutex mutex_;

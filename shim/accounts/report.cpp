@@ -84,7 +84,7 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
   for_each_holding(sites, device, [&](const Site& site, uint64_t bytes) {
     const Kind kind = site.figures->kind;
     if (kind == Kind::graph) return;  // Graphs share one reserve.
-    if (idle_cache > 0 && is_pytorch_cache(site)) {
+    if (idle_cache > 0 && site.is_pytorch_cache) {
       shares[formatted("{} ({} of it idle cache)", site.holder, format_size(idle_cache))] += bytes;
     } else {
       shares[site.holder + (kind == Kind::plain ? "" : formatted(" ({})", name_of(kind)))] += bytes;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "planner/free_memory.hpp"
-#include "shim/accounts/caches.hpp"
 
 namespace vramguard {
 namespace {
@@ -15,7 +14,7 @@ record::TrackBlock* track_of(const Allocation& allocation) {
 
 [[gnu::always_inline]] inline Demand::Use use_of(const Site& site) {
   if (site.native != nullptr) return Demand::Use::in_native;
-  return is_pytorch_cache(site) ? Demand::Use::pytorch_cache : Demand::Use::other;
+  return site.is_pytorch_cache ? Demand::Use::pytorch_cache : Demand::Use::other;
 }
 
 }  // namespace

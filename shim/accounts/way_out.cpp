@@ -67,7 +67,7 @@ std::string advise_on_caches(const Shortfall& shortfall, const Caches& caches, u
   std::string advice;
   if (matters(caches.idle_in_pytorch)) {
     // PyTorch empties its cache by itself before it gives up. What is left lies between tensors.
-    if (requester == nullptr || !is_pytorch_cache(*requester)) {
+    if (requester == nullptr || !requester->is_pytorch_cache) {
       advice += formatted("\n  PyTorch keeps {} as idle cache: call torch.cuda.empty_cache() first.",
                           format_size(caches.idle_in_pytorch));
     } else if (requester->figures->kind == Kind::plain) {

@@ -206,7 +206,7 @@ CUresult Ladder::from_dry_range(AllocationAttempt& attempt) {
 // Apart from `record`, which spill may call under its lock.
 [[gnu::cold, gnu::noinline]] void Ladder::note_rise(const AllocationAttempt& attempt) {
   Accounts::Books& books = accounts.books();
-  if (is_pytorch_cache(*attempt.site)) books.tensors.note_allocator(*attempt.site->library);
+  if (attempt.site->is_pytorch_cache) books.tensors.note_allocator(*attempt.site->library);
   ignore_exceptions([&] {
     if (books.demand.is_room_out_of_date(attempt.device)) {
       const RelaxedCapture relaxed(driver);

@@ -1,6 +1,7 @@
 #include "shim/root/pytorch_watch.hpp"
 
 #include "common/loaded_objects.hpp"
+#include "record/naming.hpp"
 #include "shim/accounts/caches.hpp"
 #include "shim/core/core.hpp"
 #include "shim/loader/import_slots.hpp"
@@ -22,7 +23,8 @@ using ReportUsage = void (*)(void* block, int64_t change, size_t in_use, size_t 
 constinit std::atomic<ReportUsage> report_usage{nullptr};
 constinit std::atomic<const Library*> watched{nullptr};
 
-void note_usage(void* block, int64_t change, size_t in_use, size_t reserved, TorchDevice device) {
+[[gnu::hot]] void note_usage(void* block, int64_t change, size_t in_use, size_t reserved,
+                             TorchDevice device) {
   if (device.type == kTorchCuda) note_pytorch_in_use(static_cast<uint8_t>(device.index), in_use, block);
   if (const Core* own = core_if_made(); device.type == kTorchCuda && own != nullptr && own->spill != nullptr)
     own->spill->note_tensor(reinterpret_cast<CUdeviceptr>(block), change);

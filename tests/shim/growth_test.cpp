@@ -148,6 +148,47 @@ TEST(Tensors, ALeakThatBeginsDuringARestIsFound) {
   EXPECT_EQ(watch->demand.figures(0).peak_bytes.get(), watch->in_use + kKiB);
 }
 
+/// Weights, and then steps of 500 tensors that pile up and are dropped.
+void train(TensorWatch& watch, uintptr_t steps, uint64_t leak) {
+  for (uintptr_t weight = 1000; weight < 1100; ++weight) watch.make(weight, kMiB);
+  for (uintptr_t step = 0; step < steps; ++step) {
+    for (uintptr_t block = 1; block <= 500; ++block) watch.make(block, kMiB);
+    for (uintptr_t block = 1; block <= 500; ++block) watch.drop(block, kMiB);
+    if (leak > 0) watch.make(2000 + step, leak);
+  }
+}
+
+TEST(Tensors, WithoutARecordASteadyLoopSoonHasNoStacksRead) {
+  const auto watch = std::make_unique<TensorWatch>();
+  train(*watch, 5, 0);
+  for (int round = 0; round < 100'000; ++round) {
+    ASSERT_FALSE(watch->tensors.is_awake(0)) << round;
+    watch->make(1, kMiB);
+    watch->drop(1, kMiB);
+  }
+  EXPECT_EQ(watch->tensors.entries(0), 0);
+  EXPECT_EQ(watch->live->clock.now(), 0);  // Nothing has needed it.
+}
+
+TEST(Tensors, WithoutARecordALeakIsNamedWithinAHundredSteps) {
+  const auto watch = std::make_unique<TensorWatch>();
+  train(*watch, 100, kMiB);
+  EXPECT_EQ(watch->growing_bytes().size(), 1);
+  EXPECT_EQ(watch->live->clock.now(), watch->demand.clock());
+}
+
+TEST(Tensors, BlocksThatNeverComeBackAreNotAllRemembered) {
+  setenv(record::kFitVariable, "1", 1);
+  const auto watch = std::make_unique<TensorWatch>();
+  unsetenv(record::kFitVariable);
+  for (uintptr_t block = 1; block < 100'000; ++block) {
+    watch->make(block, kKiB);
+    watch->drop(block, kKiB);
+  }
+  EXPECT_TRUE(watch->tensors.is_awake(0));
+  EXPECT_LT(watch->tensors.entries(0), 70'000);
+}
+
 TEST(Tensors, BlocksTellALeakFromOtherTensorsOfItsSize) {
   setenv(record::kFitVariable, "1", 1);  // There is no Python here, so only sites tell the stacks apart.
   const auto watch = std::make_unique<TensorWatch>();
