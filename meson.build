@@ -23,11 +23,11 @@ if sanitizer.contains('address')
 endif
 if sanitized and cpp.get_id() == 'clang'
   # As with GCC: the runtime is a library that can be preloaded, locals stay on the stack, which the shim reads, a
-  # function of the driver's or Warp's may be called by any type with the same ABI, and libdw finds each address's line.
+  # function of the driver's or Warp's may be called by any type with the same ABI.
   runtimes = run_command(cpp.cmd_array(), '-print-resource-dir', check: true).stdout().strip() / 'lib/linux'
   add_project_link_arguments('-shared-libsan', '-Wl,-rpath,' + runtimes, '-Wno-unused-command-line-argument',
                              language: 'cpp')
-  add_project_arguments('-fsanitize-address-use-after-return=never', '-fno-sanitize=function', '-gdwarf-aranges',
+  add_project_arguments('-fsanitize-address-use-after-return=never', '-fno-sanitize=function',
                         '-Wno-unused-command-line-argument', language: 'cpp')
   add_project_arguments('-Wno-deprecated-declarations', language: 'cpp') # It finds them inside libstdc++ 12.
 endif

@@ -50,9 +50,18 @@ struct Function {
   const char* name;
 };
 
+/// One range of the code of a compilation unit.
+struct Unit {
+  Dwarf_Addr begin;
+  Dwarf_Addr end;
+  Dwarf_Addr bias;
+  Dwarf_Die die;
+};
+
 struct Module {
   Dwfl_Module* handle = nullptr;
   std::vector<Function> functions;  ///< By address. libdw's own search reads every symbol each time.
+  std::vector<Unit> units;  ///< By address. libdw's own search needs an index that Clang does not write.
 };
 
 }  // namespace
@@ -69,8 +78,11 @@ struct Symbols::Libdw {
   VRAMGUARD_FIND(dwfl_standard_find_debuginfo);
   VRAMGUARD_FIND(dwfl_module_getsymtab);
   VRAMGUARD_FIND(dwfl_module_getsym_info);
-  VRAMGUARD_FIND(dwfl_module_getsrc);
-  VRAMGUARD_FIND(dwfl_lineinfo);
+  VRAMGUARD_FIND(dwfl_module_nextcu);
+  VRAMGUARD_FIND(dwarf_ranges);
+  VRAMGUARD_FIND(dwarf_getsrc_die);
+  VRAMGUARD_FIND(dwarf_linesrc);
+  VRAMGUARD_FIND(dwarf_lineno);
   Dwfl_Callbacks callbacks{.find_debuginfo = dwfl_standard_find_debuginfo};
   std::vector<std::unique_ptr<Dwfl, void (*)(Dwfl*)>> sessions = {};
   std::map<std::string, Module> modules = {};
@@ -90,6 +102,32 @@ struct Symbols::Libdw {
     return functions;
   }
 
+  std::vector<Unit> units_of(Dwfl_Module* module) const {
+    std::vector<Unit> units;
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die* die = nullptr; (die = dwfl_module_nextcu(module, die, &bias)) != nullptr;) {
+      Dwarf_Addr base = 0;
+      Dwarf_Addr begin = 0;
+      Dwarf_Addr end = 0;
+      for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &begin, &end)) > 0;)
+        units.push_back({begin + bias, end + bias, bias, *die});
+    }
+    std::ranges::sort(units, {}, &Unit::begin);
+    return units;
+  }
+
+  std::string line_at(const Module& module, Dwarf_Addr address) const {
+    const auto after = std::ranges::upper_bound(module.units, address, {}, &Unit::begin);
+    if (after == module.units.begin() || address >= std::prev(after)->end) return "";
+    Unit unit = *std::prev(after);
+    Dwarf_Line* line = dwarf_getsrc_die(&unit.die, address - unit.bias);
+    const char* source = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;
+    int number = 0;
+    return source != nullptr && dwarf_lineno(line, &number) == 0
+               ? std::string(source) + ":" + std::to_string(number)
+               : "";
+  }
+
   const Module& module_of(const std::string& path) {
     const auto [entry, is_new] = modules.try_emplace(path);
     Module& module = entry->second;
@@ -98,7 +136,8 @@ struct Symbols::Libdw {
       Dwfl* session = sessions.emplace_back(dwfl_begin(&callbacks), dwfl_end).get();
       module.handle = dwfl_report_elf(session, path.c_str(), path.c_str(), -1, 0, true);
       dwfl_report_end(session, nullptr, nullptr);
-      if (module.handle != nullptr) module.functions = functions_of(module.handle);
+      if (module.handle != nullptr)
+        module = {module.handle, functions_of(module.handle), units_of(module.handle)};
     }
     return module;
   }
@@ -110,12 +149,7 @@ struct Symbols::Libdw {
     const Dwarf_Addr call = frame.position - 1;  // A return address may lie in the next line or function.
     const auto after = std::ranges::upper_bound(module.functions, call, {}, &Function::begin);
     const bool is_named = after != module.functions.begin() && call < std::prev(after)->end;
-    int number = 0;
-    Dwfl_Line* line = dwfl_module_getsrc(module.handle, call);
-    const char* source =
-        line != nullptr ? dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr) : nullptr;
-    return {is_named ? demangled(std::prev(after)->name) : "",
-            source != nullptr ? std::string(source) + ":" + std::to_string(number) : ""};
+    return {is_named ? demangled(std::prev(after)->name) : "", line_at(module, call)};
   }
 };
 
