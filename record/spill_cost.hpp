@@ -13,13 +13,7 @@ struct SpillBlock {
   Counter moved_bytes;
   Counter bytes_a_step;  ///< Zero unless the program's work has repeated.
   Counter microseconds_lost;
-  Counter microseconds_copying;
-
-  /// In both directions together, while any copy was under way.
-  double bytes_a_second() const {
-    const uint64_t time = microseconds_copying.get();
-    return time > 0 ? 1e6 * static_cast<double>(moved_bytes.get()) / static_cast<double>(time) : 0;
-  }
+  Counter link_bytes_a_second;  ///< In both directions together, while any copy was under way.
 
   double seconds_lost() const { return static_cast<double>(microseconds_lost.get()) / 1e6; }
 
@@ -28,7 +22,9 @@ struct SpillBlock {
     std::string text = formatted("spilled {} at the peak, moved {}, and lost {:.2f} s to those moves", peak,
                                  format_size(moved_bytes.get()), seconds_lost());
     if (bytes_a_step.get() > 0) text += formatted("; a step moved {}", format_size(bytes_a_step.get()));
-    if (bytes_a_second() > 0) text += formatted("; the link carried {:.1f} GB/s", bytes_a_second() / 1e9);
+    if (link_bytes_a_second.get() > 0)
+      text +=
+          formatted("; the link carried {:.1f} GB/s", static_cast<double>(link_bytes_a_second.get()) / 1e9);
     return text + formatted("; {} more device memory would have avoided that", peak);
   }
 };

@@ -39,7 +39,7 @@ Json process_as_json(const record::Run& run) {
                      {"moved_bytes", spill->moved_bytes.value},
                      {"bytes_per_step", spill->bytes_a_step.value},
                      {"seconds_lost", spill->seconds_lost()},
-                     {"link_bytes_per_second", spill->bytes_a_second()}};
+                     {"link_bytes_per_second", spill->link_bytes_a_second.value}};
   }
   if (const auto& history = run.history) {
     json["timeline"] = {{"seconds", static_cast<double>(history->end_time) / 1e9},

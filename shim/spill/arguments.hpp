@@ -2,8 +2,8 @@
 
 #include <bit>
 #include <cstring>
-#include <memory>
 #include <mutex>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -38,8 +38,7 @@ class Arguments {
     if (call.function == nullptr) return;
     if (call.parameters != nullptr) {
       void* const* value = call.parameters;
-      const Layout layout = layout_of(call.function);
-      for (const Parameter& parameter : *layout)
+      for (const Parameter& parameter : layout_of(call.function))
         visit_words(*value++, parameter.offset, parameter.bytes, visit);
       return;
     }
@@ -62,6 +61,8 @@ class Arguments {
   struct Parameter {
     size_t offset;
     size_t bytes;
+
+    auto operator<=>(const Parameter&) const = default;
   };
 
   template <class Visit>
@@ -73,14 +74,14 @@ class Arguments {
     }
   }
 
-  using Layout = std::shared_ptr<const std::vector<Parameter>>;
+  using Layout = std::vector<Parameter>;
 
   // The runtime launches a CUkernel in a CUfunction's place, and each has a query of its own.
-  Layout layout_of(CUfunction function) {
+  const Layout& layout_of(CUfunction function) {
     std::unique_lock lock(mutex_);
-    if (const auto known = layouts_.find(function); known != layouts_.end()) return known->second;
+    if (const auto known = layouts_.find(function); known != layouts_.end()) return *known->second;
     lock.unlock();
-    std::vector<Parameter> layout;
+    Layout layout;
     const auto read = [&](auto query, auto handle) {
       for (Parameter next{}; query(handle, layout.size(), &next.offset, &next.bytes) == CUDA_SUCCESS;)
         layout.push_back(next);
@@ -88,12 +89,13 @@ class Arguments {
     read(driver_.cuFuncGetParamInfo, function);
     if (layout.empty()) read(driver_.cuKernelGetParamInfo, reinterpret_cast<CUkernel>(function));
     lock.lock();
-    return layouts_[function] = std::make_shared<std::vector<Parameter>>(std::move(layout));
+    return *(layouts_[function] = &*distinct_.insert(std::move(layout)).first);
   }
 
   const Driver& driver_;
   std::mutex mutex_;
-  std::unordered_map<CUfunction, Layout> layouts_;
+  std::unordered_map<CUfunction, const Layout*> layouts_;
+  std::set<Layout> distinct_;  // Never erased, so that they can be read without the lock.
 };
 
 }  // namespace vramguard::spill

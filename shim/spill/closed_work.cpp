@@ -19,17 +19,6 @@ constexpr size_t kSmallTransfer = kExtent / 8;
 
 constexpr uint32_t kNoArgument = UINT32_MAX;
 
-void add_needs(ClosedWork& work, uint64_t offset, uint64_t bytes, bool is_written, bool may_stay_on_host) {
-  vmm::for_each_extent(kExtent, offset, bytes, [&](uint32_t extent, uint64_t /*bytes*/) {
-    // Only a buffer's first and last extents can be another's too.
-    const bool is_inner = extent * kExtent > offset && (extent + 1) * kExtent < offset + bytes;
-    const auto known = is_inner ? work.needs.end() : std::ranges::find(work.needs, extent, &Need::extent);
-    if (known == work.needs.end()) return work.needs.push_back({extent, is_written, may_stay_on_host});
-    known->is_written = known->is_written || is_written;
-    known->may_stay_on_host = known->may_stay_on_host && may_stay_on_host;
-  });
-}
-
 }  // namespace
 
 ClosedWorkReader::ClosedWorkReader(Access& access, const Devices& devices, Device& device, const Work& work)
@@ -40,8 +29,9 @@ ClosedWorkReader::ClosedWorkReader(Access& access, const Devices& devices, Devic
     return;
   }
   const Product* product = running_product();
-  const auto note = [&](uint32_t argument, uint64_t word) {
-    if (!devices.may_contain(word)) return;
+  const auto note = [&, movable = devices.span()](uint32_t argument, uint64_t word) {
+    if (word - movable.address >= movable.bytes) [[likely]]
+      return;
     const bool is_factor =
         product != nullptr && word != product->result && std::ranges::count(product->factors, word) > 0;
     add(devices, {word, argument, !is_factor});
@@ -55,11 +45,22 @@ ClosedWorkReader::ClosedWorkReader(Access& access, const Devices& devices, Devic
 
 void ClosedWorkReader::add(const Devices& devices, const Pointer& pointer) {
   if (device_.space.blocks.contain(pointer.address)) {
-    if (pointers_.empty()) pointers_.reserve(16);
+    if (pointers_.empty()) pointers_.reserve(12);
     pointers_.push_back(pointer);
   } else if (devices.containing(pointer.address) != nullptr) {
     reaches_other_device_ = true;
   }
+}
+
+void ClosedWorkReader::add_needs(uint64_t offset, uint64_t bytes, bool is_written, bool may_stay_on_host) {
+  vmm::for_each_extent(kExtent, offset, bytes, [&](uint32_t extent, uint64_t /*bytes*/) {
+    // Only a buffer's first and last extents can be another's too.
+    const bool is_inner = extent * kExtent > offset && (extent + 1) * kExtent < offset + bytes;
+    const auto known = is_inner ? needs_.end() : std::ranges::find(needs_, extent, &Need::extent);
+    if (known == needs_.end()) return needs_.push_back({extent, is_written, may_stay_on_host});
+    known->is_written = known->is_written || is_written;
+    known->may_stay_on_host = known->may_stay_on_host && may_stay_on_host;
+  });
 }
 
 std::optional<ClosedWork> ClosedWorkReader::read(const Space::Lock& /*lock*/) {
@@ -86,47 +87,45 @@ bool ClosedWorkReader::is_barely_touched(const KernelCall& call, uint32_t argume
 // none.
 ClosedWork ClosedWorkReader::read_kernel(const KernelCall& call) {
   const Blocks& blocks = device_.space.blocks;
-  ClosedWork work{reinterpret_cast<uintptr_t>(call.function), work_.stream};
-  work.operands.reserve(pointers_.size());
-  work.needs.reserve(2 * pointers_.size());
+  operands_.reserve(pointers_.size());
+  needs_.reserve(2 * pointers_.size());
   for (const Pointer& pointer : pointers_) {
     const uint64_t offset = blocks.offset_of(pointer.address);
-    const auto known = std::ranges::find_if(work.operands, [&](const vmm::Operand& operand) {
+    const auto known = std::ranges::find_if(operands_, [&](const vmm::Operand& operand) {
       return offset - operand.buffer.offset < operand.buffer.bytes;
     });
-    if (known != work.operands.end()) {
+    if (known != operands_.end()) {
       known->is_written = known->is_written || pointer.is_written;
     } else if (const auto buffer = blocks.contents.at(offset)) {
-      work.operands.push_back({*buffer, pointer.is_written});
+      operands_.push_back({*buffer, pointer.is_written});
     }
   }
   bool any_stays = false;
-  std::erase_if(work.operands, [&](const vmm::Operand& operand) {
+  std::erase_if(operands_, [&](const vmm::Operand& operand) {
     const vmm::Buffer& buffer = operand.buffer;
     const auto first = std::ranges::find_if(pointers_, [&](const Pointer& pointer) {
       return blocks.offset_of(pointer.address) - buffer.offset < buffer.bytes;
     });
     const bool may_stay = is_barely_touched(call, first->argument, buffer);
-    add_needs(work, buffer.offset, buffer.bytes, operand.is_written, may_stay);
+    add_needs(buffer.offset, buffer.bytes, operand.is_written, may_stay);
     any_stays = any_stays || may_stay;
     return may_stay;
   });
   if (any_stays) kind_to_time_.reset();
-  return work;
+  return {reinterpret_cast<uintptr_t>(call.function), work_.stream, operands_, needs_};
 }
 
-std::optional<ClosedWork> ClosedWorkReader::read_transfer(size_t bytes) const {
+std::optional<ClosedWork> ClosedWorkReader::read_transfer(size_t bytes) {
   const Blocks& blocks = device_.space.blocks;
-  ClosedWork work{.stream = work_.stream};
   for (const Pointer& pointer : pointers_) {
     const uint64_t offset = blocks.offset_of(pointer.address);
     const auto buffer = blocks.contents.at(offset);
     if (!buffer || bytes > buffer->offset + buffer->bytes - offset) return std::nullopt;
     const bool is_whole = 2 * bytes > buffer->bytes;
-    if (is_whole) work.operands.push_back({*buffer, pointer.is_written});
-    add_needs(work, offset, bytes, pointer.is_written, !is_whole && bytes < kSmallTransfer);
+    if (is_whole) operands_.push_back({*buffer, pointer.is_written});
+    add_needs(offset, bytes, pointer.is_written, !is_whole && bytes < kSmallTransfer);
   }
-  return work;
+  return ClosedWork{0, work_.stream, operands_, needs_};
 }
 
 }  // namespace vramguard::spill

@@ -6,19 +6,6 @@
 
 namespace vramguard::spill {
 
-/// What a piece of closed work needs of one extent.
-struct Need {
-  uint32_t extent;
-  bool is_written;
-  bool may_stay_on_host;
-
-  bool is_met_by(const vmm::Extent& state) const {
-    if (!state.is_settled()) return false;
-    if (state.tier == vmm::Tier::device) return !is_written || !state.is_read_only;
-    return may_stay_on_host && state.is_mapped_on_host;
-  }
-};
-
 /// What a thread of the program is waiting for. It comes before the timetable.
 struct UrgentDemand {
   std::span<const Need> needs;

@@ -34,11 +34,10 @@ class Devices : private Services {
   Device* find(CUdevice device) const;
   Device* containing(CUdeviceptr address) const;
 
-  /// False for most words that are no movable address, and quick enough for each word of a kernel's
-  /// arguments.
-  bool may_contain(CUdeviceptr address) const {
-    return address >= lowest_.load(std::memory_order_relaxed) &&
-           address < highest_.load(std::memory_order_relaxed);
+  /// From the lowest movable address of any device to the highest.
+  vmm::AddressRange span() const {
+    const CUdeviceptr lowest = lowest_.load();
+    return {lowest, less_or_zero(highest_.load(), lowest)};
   }
 
   /// A context of the device must be current. Null if the driver has no addresses for it.

@@ -155,16 +155,15 @@ std::optional<CUresult> Overlap::run(Space::Lock& lock, const ClosedWork& work, 
   if (work.stream != nullptr) conveyor_.note(work.kind, work.operands);
   if (UrgentDemand demand{work.needs}; !is_ready && !wait_for(lock, demand)) return std::nullopt;
 
-  std::vector<uint32_t> extents;
-  extents.reserve(work.needs.size());
-  for (const Need& need : work.needs) users_.claim(extents.emplace_back(need.extent));
+  for (const Need& need : work.needs) users_.claim(need.extent);
   lock.unlock();
   const CUresult status = forward();
-  CUcontext context = extents.empty() ? nullptr : services_.driver.current_context();
+  const bool has_users = work.stream != nullptr && !work.needs.empty();
+  CUcontext context = has_users ? services_.driver.current_context() : nullptr;
   lock.lock();
   if (work.stream != nullptr) space_.blocks.contents.work_was_queued();
-  if (work.stream != nullptr && !extents.empty()) users_.add(lock, context, work.stream, extents);
-  for (const uint32_t extent : extents) users_.unclaim(extent);
+  if (has_users) users_.add(lock, context, work.stream, work.needs);
+  for (const Need& need : work.needs) users_.unclaim(need.extent);
   return status;
 }
 

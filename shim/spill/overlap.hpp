@@ -9,8 +9,8 @@ namespace vramguard::spill {
 struct ClosedWork {
   uint64_t kind = 0;
   CUstream stream = nullptr;  ///< Null for a call that queues nothing.
-  std::vector<vmm::Operand> operands;
-  std::vector<Need> needs;
+  std::span<const vmm::Operand> operands;
+  std::span<const Need> needs;
 };
 
 /// The state in which a device's extents move while closed work runs, and those on the host are not mapped.

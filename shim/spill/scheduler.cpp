@@ -78,7 +78,8 @@ CUresult Scheduler::look_up(CUdeviceptr address, Forward forward) {
   if (device == nullptr || !device->overlap.is_on()) return forward();
   Space::Lock lock = device->space.lock();
   const auto extent = static_cast<uint32_t>(device->space.blocks.offset_of(address) / kExtent);
-  const ClosedWork look{.needs = {{.extent = extent, .is_written = false, .may_stay_on_host = true}}};
+  const Need need{.extent = extent, .is_written = false, .may_stay_on_host = true};
+  const ClosedWork look{.needs = {&need, 1}};
   if (const auto status = device->space.blocks.at(address) != nullptr
                               ? device->overlap.run(lock, look, forward)
                               : std::nullopt)

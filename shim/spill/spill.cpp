@@ -18,7 +18,10 @@ void Spill::note_tensor(CUdeviceptr address, int64_t change) const {
   const Space::Lock lock = device->space.lock();
   // What it hands out during a capture may be of a graph's own pool, which each launch uses again.
   if (services.captures.any()) return device->space.blocks.stop_following_tensors(address);
-  device->space.blocks.note_tensor(address, change, device->pressure.is_on());
+  const auto note = [&] { device->space.blocks.note_tensor(address, change, device->pressure.is_on()); };
+  // With no host memory left, a tensor that ends stays live. One that begins fails, as PyTorch's own books
+  // would.
+  change < 0 ? ignore_exceptions(note) : note();
 }
 
 void Spill::before_stream_ends(CUstream stream) {

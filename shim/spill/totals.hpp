@@ -15,14 +15,19 @@ class Totals : private Services {
     double seconds_lost = 0;
     double seconds_copying = 0;
     uint64_t bytes_a_step = 0;
+    double seconds_copying_a_step = 0;
 
+    // The first steps' copies also wait for host memory to be pinned, so a later step shows the link better.
     record::SpillBlock cost() const {
-      const auto microseconds = [](double seconds) { return static_cast<uint64_t>(seconds * 1e6); };
+      const bool has_step = bytes_a_step > 0 && seconds_copying_a_step > 0;
+      const double seconds = has_step ? seconds_copying_a_step : seconds_copying;
+      const double rate =
+          seconds > 0 ? static_cast<double>(has_step ? bytes_a_step : moved_bytes) / seconds : 0;
       return {{std::max(peak_bytes, spilled_bytes)},
               {moved_bytes},
               {bytes_a_step},
-              {microseconds(seconds_lost)},
-              {microseconds(seconds_copying)}};
+              {static_cast<uint64_t>(seconds_lost * 1e6)},
+              {static_cast<uint64_t>(rate)}};
     }
   };
 
@@ -37,6 +42,7 @@ class Totals : private Services {
       now.seconds_lost += device.space.bill.seconds_idle;
       now.seconds_copying += device.space.bill.seconds_copying;
       now.bytes_a_step += device.space.bill.bytes_a_step;
+      now.seconds_copying_a_step += device.space.bill.seconds_copying_a_step;
     });
     return now;
   }

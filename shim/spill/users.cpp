@@ -14,13 +14,13 @@ void Users::reset(FenceRef earlier_work) {
   closed_.clear();
 }
 
-void Users::add(Space::Lock& lock, CUcontext context, CUstream stream, std::span<const uint32_t> extents) {
+void Users::add(Space::Lock& lock, CUcontext context, CUstream stream, std::span<const Need> needs) {
   const auto open = std::ranges::find_if(
       open_, [&](const BatchRef& batch) { return batch->stream == stream && batch->context == context; });
   const BatchRef batch = open != open_.end() ? *open : std::make_shared<Batch>(Batch{context, stream});
-  batch->extents += extents.size();
-  for (const uint32_t extent : extents) {
-    std::vector<BatchRef>& batches = at(extent).batches;
+  batch->extents += needs.size();
+  for (const Need& need : needs) {
+    std::vector<BatchRef>& batches = at(need.extent).batches;
     if (!batches.empty() && batches.back() == batch) continue;
     std::erase_if(batches, [&](const BatchRef& other) {
       return other->has_ended() ||

@@ -4,6 +4,19 @@
 
 namespace vramguard::spill {
 
+/// What a piece of closed work needs of one extent.
+struct Need {
+  uint32_t extent;
+  bool is_written;
+  bool may_stay_on_host;
+
+  bool is_met_by(const vmm::Extent& state) const {
+    if (!state.is_settled()) return false;
+    if (state.tier == vmm::Tier::device) return !is_written || !state.is_read_only;
+    return may_stay_on_host && state.is_mapped_on_host;
+  }
+};
+
 /// Knows which of the closed work that was queued may still be using each extent.
 ///
 /// An event for each launch would slow a program that the processor paces. So the work of a stream forms
@@ -22,7 +35,7 @@ class Users {
 
   /// Work on these extents has been queued. For a thread's own default stream, which no other thread can
   /// name, this lets the lock go.
-  void add(Space::Lock& lock, CUcontext context, CUstream stream, std::span<const uint32_t> extents);
+  void add(Space::Lock& lock, CUcontext context, CUstream stream, std::span<const Need> needs);
 
   /// Whether no work can be using the extent, as of the last poll of the fences.
   bool is_idle(uint32_t extent) const;

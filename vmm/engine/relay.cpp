@@ -4,25 +4,9 @@
 #include <ranges>
 
 namespace vramguard::vmm {
-namespace {
-
-/// The driver maps with the engine that copies to the host, and gets its turn only between two copies.
-constexpr size_t kLongestCopyOut = 4 * kMiB;
-
-std::vector<Part> in_short_pieces(const Move& move) {
-  std::vector<Part> pieces;
-  for (const Part& part : move.parts.empty() ? std::vector<Part>{{0, move.range.bytes}} : move.parts) {
-    for (size_t done = 0; done < part.bytes; done += kLongestCopyOut)
-      pieces.push_back({part.offset + done, std::min(kLongestCopyOut, part.bytes - done)});
-  }
-  return pieces;
-}
-
-}  // namespace
 
 Status Relay::send_out(Lock& lock, Move departure, const Streams& streams) {
   if (departure.is_read_only) departure.copy_only({});
-  if (!departure.is_dead) departure.parts = in_short_pieces(departure);
   return start(lock, Direction::out, std::move(departure), streams);
 }
 
