@@ -22,7 +22,7 @@ if sanitizer.contains('address')
   add_project_arguments('-fno-sanitize-recover=all', language: 'cpp')
 endif
 if sanitized and cpp.get_id() == 'clang'
-  # As with GCC: the runtime is a library that can be preloaded, locals stay on the stack, which the shim reads, a
+  # As with GCC: the runtime is a library that can be preloaded, locals stay on the stack, which the shim reads, and a
   # function of the driver's or Warp's may be called by any type with the same ABI.
   runtimes = run_command(cpp.cmd_array(), '-print-resource-dir', check: true).stdout().strip() / 'lib/linux'
   add_project_link_arguments('-shared-libsan', '-Wl,-rpath,' + runtimes, '-Wno-unused-command-line-argument',
