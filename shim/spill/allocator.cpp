@@ -1,6 +1,6 @@
 #include "shim/spill/allocator.hpp"
 
-#include "shim/accounts/caches.hpp"
+#include "record/naming.hpp"
 
 namespace vramguard::spill {
 namespace {

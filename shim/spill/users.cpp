@@ -67,7 +67,7 @@ void Users::close_each(Space::Lock& lock, FunctionRef<bool(const Batch&)> is_due
   for (size_t left = open_.size(); left > 0; --left) {
     const auto due = std::ranges::find_if(open_, [&](const BatchRef& batch) { return is_due(*batch); });
     if (due == open_.end()) return;
-    const BatchRef batch = *due;
+    const BatchRef batch = std::move(*due);
     open_.erase(due);
     close(lock, batch);
   }

@@ -213,7 +213,7 @@ TEST_F(TimetableTest, TrainingIsTakenUpAgainAfterAnEvaluation) {
 TEST_F(TimetableTest, GradientsThatAccumulateMakeOneLongPeriod) {
   for (int step = 0; step < 3; ++step) train(8, 4);
   EXPECT_LT(share_missed([&] { train(8, 4); }), 0.05);
-  EXPECT_GT(device.timetable.period(), 4 * 3 * kLayers * 4);
+  EXPECT_GT(device.timetable.period(), kLayers * 3 * 4 * 4);
 }
 
 TEST_F(TimetableTest, ACacheThatGrowsIsFollowedAndWeightsAreOnlyRead) {

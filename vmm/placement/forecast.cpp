@@ -182,6 +182,15 @@ const Forecast::Life* Forecast::stand_in_for(const Life& life) const {
   return life.has_ended ? nullptr : &life;
 }
 
+// What a touch comes to in the walk under way: the first use of a buffer that has ended is a birth.
+std::optional<What> Forecast::play(const Life& life, What what) const {
+  const bool was_flipped = life.flipped_in_walk == walks_;
+  const bool is_alive = life.has_ended == was_flipped;
+  if (what == What::end && !is_alive) return std::nullopt;
+  if (what == What::end || !is_alive) life.flipped_in_walk = was_flipped ? 0 : walks_;
+  return is_alive ? what : What::birth;
+}
+
 void Forecast::for_each_event(uint32_t horizon, FunctionRef<void(const Event&)> visit) const {
   if (place_ == 0) return;
   ++walks_;
@@ -189,12 +198,8 @@ void Forecast::for_each_event(uint32_t horizon, FunctionRef<void(const Event&)> 
     for (const Touch& touch : at(time).touches) {
       const Life* life = time > place_ || touch.what == What::end ? stand_in_for(*touch.life) : nullptr;
       if (life == nullptr) continue;
-      const bool was_flipped = life->flipped_in_walk == walks_;
-      const bool is_alive = life->has_ended == was_flipped;
-      if (touch.what == What::end && !is_alive) continue;
-      if (touch.what == What::end || !is_alive) life->flipped_in_walk = was_flipped ? 0 : walks_;
-      visit({static_cast<uint32_t>(time - place_), is_alive ? touch.what : What::birth, life->buffer.offset,
-             life->buffer.bytes});
+      if (const auto what = play(*life, touch.what))
+        visit({static_cast<uint32_t>(time - place_), *what, life->buffer.offset, life->buffer.bytes});
     }
   }
 }

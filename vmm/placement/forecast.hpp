@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -91,6 +92,7 @@ class Forecast {
   void advance_to(uint64_t place);
   void find_successors();
   const Life* stand_in_for(const Life& life) const;
+  std::optional<Event::What> play(const Life& life, Event::What what) const;
 
   std::deque<Entry> entries_;
   std::unordered_map<uint64_t, std::shared_ptr<Life>> alive_;
