@@ -67,7 +67,8 @@ executable('unit_tests', custom_target(output: 'unit_tests_unit.cpp', input: uni
 engine_test_sources = files(
   'common/host_budget_test.cpp', 'vmm/residency_test.cpp', 'vmm/engine_test.cpp', 'shim/fences_test.cpp',
   'shim/kernel_loader_test.cpp',
-  'shim/spill/blocks_test.cpp', 'shim/spill/heap_test.cpp', 'shim/spill/spill_test.cpp', 'shim/spill/stalls_test.cpp',
+  'shim/spill/blocks_test.cpp', 'shim/spill/heap_test.cpp', 'shim/spill/overlap_test.cpp',
+  'shim/spill/spill_test.cpp', 'shim/spill/stalls_test.cpp',
 )
 executable('engine_tests', custom_target(output: 'engine_tests_unit.cpp', input: engine_test_sources, kwargs: unit),
            link_with: shim_logic, dependencies: [planner, record, gtest], kwargs: any_driver)

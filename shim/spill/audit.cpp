@@ -55,7 +55,8 @@ std::optional<CUresult> audit(const Parts& parts, Device& device, const Work& wo
     parts.config.log.write(
         LogLevel::error,
         formatted("the audit fails: {} faults with only what its arguments point into mapped",
-                  call != nullptr ? "the kernel " + parts.access.closed_kernels.name_of(call->function)
+                  call != nullptr ? "the kernel " + std::string(family_of(
+                                                        parts.access.closed_kernels.name_of(call->function)))
                                   : "a copy"));
   }
   return status;

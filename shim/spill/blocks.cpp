@@ -53,6 +53,7 @@ void Blocks::cancel(const Reservation& reservation) {
 }
 
 void Blocks::commit(const Block& block) {
+  forget_ended_graphs();  // It may have the addresses of one.
   count_live(block, 1);
   blocks_.emplace(block.address, block);
 }
@@ -85,7 +86,7 @@ void Blocks::note_tensor(CUdeviceptr address, int64_t change, bool lingers) {
   } else if (change > 0) {
     contents.add(offset_of(address), bytes);  // The first ends the buffer that stood for the whole block.
   } else if (lingers) {
-    contents.remove_after_next_work(offset_of(address));
+    contents.remove_soon(offset_of(address));
   } else {
     contents.remove(offset_of(address), bytes);
   }
@@ -97,12 +98,16 @@ void Blocks::stop_following_tensors(CUdeviceptr inside) {
     contents.add(offset_of(block->address), block->bytes, true);
 }
 
-void Blocks::settle() {
+void Blocks::forget_ended_graphs() {
   std::erase_if(kept_for_graphs_, [&](const Block& block) {
     const bool has_ended = block.graph->load();
     if (has_ended) count_live(block, -1);
     return has_ended;
   });
+}
+
+void Blocks::settle() {
+  forget_ended_graphs();
   heap_.settle([](ReuseFence& fence) { return fence.has_passed(); });
   unsettled_frees_ = 0;
 }
@@ -123,7 +128,7 @@ std::vector<CUdeviceptr> Blocks::of_context(CUcontext context) const {
 }
 
 std::optional<vmm::Reach> Blocks::reach_from(CUdeviceptr address, size_t most_bytes) {
-  const auto buffer = contents.at(offset_of(address));
+  const auto buffer = contents.use(offset_of(address));
   if (!buffer || most_bytes == 0) return std::nullopt;
   return extents_of(address,
                     std::min<size_t>(most_bytes, buffer->offset + buffer->bytes - offset_of(address)));

@@ -66,7 +66,7 @@ class Blocks {
   std::optional<Block> free(CUdeviceptr address, FenceRef work, std::optional<Nodes> last_users);
 
   /// A tensor in a block that expects them begins, or with a negative `change` ends. With `lingers` it stays
-  /// live for one more piece of work.
+  /// live a little longer.
   void note_tensor(CUdeviceptr address, int64_t change, bool lingers);
 
   /// From now on all of the block around an address is live, whatever its allocator says.
@@ -110,6 +110,7 @@ class Blocks {
   };
 
   vmm::Reach extents_of(CUdeviceptr address, size_t bytes) const;
+  void forget_ended_graphs();
   void count_live(const Block& block, int sign);
 
   const CUdeviceptr base_;

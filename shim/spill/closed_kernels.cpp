@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "common/format.hpp"
+#include "common/text.hpp"
 #include "shim/process/thread_state.hpp"
 #include "shim/spill/products.hpp"
 
@@ -41,11 +42,11 @@ std::string_view family_of(std::string_view kernel) {
 }
 
 // The runtime launches a CUkernel in a CUfunction's place, and each has a query of its own.
-std::string ClosedKernels::name_of(CUfunction function) const {
+std::string_view ClosedKernels::name_of(CUfunction function) const {
   const char* name = nullptr;
   if (driver.cuFuncGetName(&name, function) != CUDA_SUCCESS)
     driver.cuKernelGetName(&name, reinterpret_cast<CUkernel>(function));
-  return std::string(family_of(name != nullptr ? name : ""));
+  return name != nullptr ? name : "";
 }
 
 bool ClosedKernels::look_at(CUfunction function) const {
@@ -60,11 +61,13 @@ bool ClosedKernels::look_at(CUfunction function) const {
   if (above_cublas != first && above_cublas != stack.end() && *above_cublas != shim)
     watch_products_of(**above_cublas);
 
-  const std::string name = name_of(function);
-  const bool is_listed = std::ranges::any_of(kClosedFamilies, [&](const Family& family) {
-    return fnmatch(family.library, launcher->name.c_str(), 0) == 0 &&
-           fnmatch(family.name, name.c_str(), 0) == 0;
-  });
+  const std::string name(family_of(name_of(function)));
+  // Such an iterator points just past its buffer.
+  const bool is_listed = !contains(name_of(function), "reverse_iterator") &&
+                         std::ranges::any_of(kClosedFamilies, [&](const Family& family) {
+                           return fnmatch(family.library, launcher->name.c_str(), 0) == 0 &&
+                                  fnmatch(family.name, name.c_str(), 0) == 0;
+                         });
   config.log.info(formatted("spill takes the kernel {} of {} for {}", name, launcher->name,
                             is_listed ? "closed" : "open"));
   return is_listed;

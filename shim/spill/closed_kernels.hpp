@@ -19,7 +19,8 @@ class ClosedKernels : private Services {
   /// For a kernel that the calling thread is launching.
   bool is_closed(CUfunction function);
 
-  std::string name_of(CUfunction function) const;
+  /// As the driver has it. Empty if that does not say.
+  std::string_view name_of(CUfunction function) const;
 
   /// Before any code is unloaded: a later function may get the same handle.
   void forget();

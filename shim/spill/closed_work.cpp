@@ -86,7 +86,7 @@ bool ClosedWorkReader::is_barely_touched(const KernelCall& call, uint32_t argume
 // A pointer reaches all of its buffer, since strides may be negative. One into no buffer is a stale word, or
 // none.
 ClosedWork ClosedWorkReader::read_kernel(const KernelCall& call) {
-  const Blocks& blocks = device_.space.blocks;
+  Blocks& blocks = device_.space.blocks;
   operands_.reserve(pointers_.size());
   needs_.reserve(2 * pointers_.size());
   for (const Pointer& pointer : pointers_) {
@@ -96,7 +96,7 @@ ClosedWork ClosedWorkReader::read_kernel(const KernelCall& call) {
     });
     if (known != operands_.end()) {
       known->is_written = known->is_written || pointer.is_written;
-    } else if (const auto buffer = blocks.contents.at(offset)) {
+    } else if (const auto buffer = blocks.contents.use(offset)) {
       operands_.push_back({*buffer, pointer.is_written});
     }
   }
@@ -116,10 +116,10 @@ ClosedWork ClosedWorkReader::read_kernel(const KernelCall& call) {
 }
 
 std::optional<ClosedWork> ClosedWorkReader::read_transfer(size_t bytes) {
-  const Blocks& blocks = device_.space.blocks;
+  Blocks& blocks = device_.space.blocks;
   for (const Pointer& pointer : pointers_) {
     const uint64_t offset = blocks.offset_of(pointer.address);
-    const auto buffer = blocks.contents.at(offset);
+    const auto buffer = blocks.contents.use(offset);
     if (!buffer || bytes > buffer->offset + buffer->bytes - offset) return std::nullopt;
     const bool is_whole = 2 * bytes > buffer->bytes;
     if (is_whole) operands_.push_back({*buffer, pointer.is_written});

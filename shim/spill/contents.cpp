@@ -9,6 +9,10 @@ constexpr size_t kGapWorthSkipping = 128 * kKiB;
 
 constexpr size_t kMostEnding = 64;
 
+// A freed buffer outlasts two pieces of its own thread's work, or many of other threads'.
+constexpr int kOwnWork = 8;
+constexpr int kGrace = 2 * kOwnWork;
+
 // The first buffer that ends after the offset.
 Contents::Buffers::const_iterator Contents::first_past(uint64_t offset) const {
   const auto after = buffers_.upper_bound(offset);
@@ -38,16 +42,32 @@ void Contents::remove(uint64_t offset, uint64_t bytes) {
   }
 }
 
-void Contents::remove_after_next_work(uint64_t offset) {
-  if (ending_.size() == kMostEnding) work_was_queued();
-  if (const auto buffer = at(offset)) ending_.push_back(*buffer);
+void Contents::remove_if_there(const vmm::Buffer& buffer) {
+  if (const auto now = at(buffer.offset); now && now->id == buffer.id) remove(buffer.offset, buffer.bytes);
+}
+
+void Contents::remove_soon(uint64_t offset) {
+  if (ending_.size() == kMostEnding) {
+    remove_if_there(ending_.front().buffer);
+    ending_.erase(ending_.begin());
+  }
+  if (const auto buffer = at(offset)) ending_.push_back({*buffer, std::this_thread::get_id(), kGrace});
 }
 
 void Contents::work_was_queued() {
-  for (const vmm::Buffer& buffer : ending_) {
-    if (const auto now = at(buffer.offset); now && now->id == buffer.id) remove(buffer.offset, buffer.bytes);
+  for (Ending& ending : ending_) {
+    ending.grace -= ending.thread == std::this_thread::get_id() ? kOwnWork : 1;
+    if (ending.grace <= 0) remove_if_there(ending.buffer);
   }
-  ending_.clear();
+  std::erase_if(ending_, [](const Ending& ending) { return ending.grace <= 0; });
+}
+
+std::optional<vmm::Buffer> Contents::use(uint64_t offset) {
+  const auto buffer = at(offset);
+  for (Ending& ending : ending_) {
+    if (buffer && ending.buffer.id == buffer->id) ending.grace = kGrace + kOwnWork;
+  }
+  return buffer;
 }
 
 std::optional<vmm::Buffer> Contents::at(uint64_t offset) const {

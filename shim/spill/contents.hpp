@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <thread>
 
 #include "common/sizes.hpp"
 #include "vmm/engine/residency.hpp"
@@ -24,10 +25,14 @@ class Contents {
   /// Ends the buffers that have a byte in the range.
   void remove(uint64_t offset, uint64_t bytes);
 
-  /// Ends a buffer at the next call of `work_was_queued`. Code that takes a temporary's address, lets the
-  /// temporary go and then launches on it works with a caching allocator, and so goes unnoticed.
-  void remove_after_next_work(uint64_t offset);
+  /// Ends a buffer once the calling thread has queued a little work that does not use it. Code that takes a
+  /// temporary's address, lets the temporary go and then launches on it works with a caching allocator, and
+  /// so goes unnoticed.
+  void remove_soon(uint64_t offset);
   void work_was_queued();
+
+  /// The buffer around an offset, for work that is about to be queued.
+  std::optional<vmm::Buffer> use(uint64_t offset);
 
   std::optional<vmm::Buffer> at(uint64_t offset) const;
 
@@ -52,14 +57,20 @@ class Contents {
     bool inherits;
     bool is_followed = false;
   };
+  struct Ending {
+    vmm::Buffer buffer;
+    std::thread::id thread;
+    int grace;
+  };
   using Buffers = std::map<uint64_t, Entry>;
 
   Buffers::const_iterator first_past(uint64_t offset) const;
+  void remove_if_there(const vmm::Buffer& buffer);
   void count(uint64_t offset, uint64_t bytes, int sign);
 
   Buffers buffers_;  // By offset.
   std::vector<uint64_t> live_bytes_;
-  std::vector<vmm::Buffer> ending_;
+  std::vector<Ending> ending_;
   std::vector<uint64_t> ended_;
   uint64_t next_id_ = 1;
 };

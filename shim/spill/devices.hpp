@@ -51,8 +51,11 @@ class Devices : private Services {
   }
 
   /// Before open work. The caller has a pass, or has closed the gate.
-  void end_overlap() const {
-    for_each([](Device& device) { device.overlap.end(); });
+  /// False if some extent could not be mapped.
+  bool end_overlap() const {
+    bool are_mapped = true;
+    for_each([&](Device& device) { are_mapped = device.overlap.end() && are_mapped; });
+    return are_mapped;
   }
 
   bool is_under_pressure(CUdevice device) const;

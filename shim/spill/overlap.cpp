@@ -12,7 +12,7 @@ using vmm::Tier;
 constexpr std::chrono::milliseconds kPatienceWithMoves = 2s;
 
 /// Closed work waits for nothing that has yet to be queued, unless a host function holds its stream up.
-constexpr std::chrono::milliseconds kPatienceWithReaders = 60s;
+constexpr std::chrono::milliseconds kPatienceWithReaders = 8s;
 
 /// An overlap has been worth its while if it lasted this many times as long as it took to end.
 constexpr int kWorthwhile = 3;
@@ -51,17 +51,21 @@ void Overlap::halt() {
   conveyor_.halt();
 }
 
-void Overlap::end() {
-  if (!is_on()) return;
+bool Overlap::end() {
+  if (!is_on()) return true;
   const std::scoped_lock changing(changing_);
-  if (!is_on()) return;
+  if (!is_on()) return true;
   const Clock::time_point start = Clock::now();
   const bool has_failed = [&] {
     const Space::Lock lock = space_.lock();
     return !conveyor_.is_running();
   }();
   conveyor_.halt();
-  map_everything();
+  if (!map_everything()) {
+    services_.config.log.write(
+        LogLevel::error, "the driver cannot map spill's host memory, so work that may need it is refused");
+    return false;
+  }
   const Clock::duration taken = Clock::now() - start;
   space_.bill.seconds_idle += Seconds(taken).count();
   const bool has_paid = !has_failed && start - began_at_ > kWorthwhile * taken;
@@ -70,6 +74,7 @@ void Overlap::end() {
   is_on_ = false;
   services_.config.log.info(
       formatted("spill maps everything again in {:.2f} ms", Seconds(taken).count() * 1e3));
+  return true;
 }
 
 // The driver may unmap an extent for a moment to change its protection.
@@ -83,7 +88,7 @@ void Overlap::wait_for_readers(Space::Lock& lock, uint32_t extent, Clock::time_p
   }
 }
 
-void Overlap::map_everything() {
+bool Overlap::map_everything() {
   const RelaxedCapture relaxed(services_.driver);
   const InContext current(services_.driver, context_);
   vmm::Residency& residency = space_.engine.residency;
@@ -105,11 +110,8 @@ void Overlap::map_everything() {
       }
     }
   }
-  space_.may_be_unmapped = false;
-  lock.unlock();
-  if (has_failed)
-    services_.config.log.write(LogLevel::error,
-                               "spill cannot map a range again; work that touches it will fault");
+  space_.may_be_unmapped = has_failed;
+  return !has_failed;
 }
 
 bool Overlap::are_met(std::span<const Need> needs) const {

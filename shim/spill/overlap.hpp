@@ -34,7 +34,8 @@ class Overlap {
 
   /// Maps every extent again. It waits for copies, but for the program's work only to lift a write
   /// protection.
-  void end();
+  /// False if the driver refuses a mapping. No open work may then be queued, and the next call tries again.
+  bool end();
 
   /// Ends the threads for good, and maps nothing. For the process's exit.
   void halt();
@@ -56,7 +57,7 @@ class Overlap {
   bool could_meet(std::span<const Need> needs) const;
   bool wait_for(Space::Lock& lock, UrgentDemand& demand);
   void wait_for_readers(Space::Lock& lock, uint32_t extent, Clock::time_point deadline);
-  void map_everything();
+  bool map_everything();
 
   const Services& services_;
   Stalls& stalls_;

@@ -64,7 +64,7 @@ std::optional<CUresult> Scheduler::submit_under_moves(const Work& work, Device& 
 CUresult Scheduler::submit_after_stall(const Work& work, Device& device, Forward forward) {
   Pressure::Pass pass;
   Timing timing = place(work, device, pass);
-  devices.end_overlap();  // One may have begun while this thread had no pass.
+  if (!devices.end_overlap()) return kOutOfMemory;  // One may have begun while this thread had no pass.
   const CUresult status =
       timing != nullptr ? forward_timed(std::move(timing), work.stream, forward) : forward();
   const Space::Lock lock = device.space.lock();
@@ -85,8 +85,7 @@ CUresult Scheduler::look_up(CUdeviceptr address, Forward forward) {
                               : std::nullopt)
     return *status;
   lock.unlock();
-  device->overlap.end();
-  return forward();
+  return device->overlap.end() ? forward() : kOutOfMemory;
 }
 
 // Returns with a pass, and with the events to time the work by, if it is to be timed.

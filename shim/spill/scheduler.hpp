@@ -24,8 +24,7 @@ class Scheduler : private Parts {
   CUresult submit(Forward forward) {
     this_thread.was_told_to_flush = false;
     const Gate::Pass pass(stalls.gate);
-    devices.end_overlap();
-    return forward();
+    return devices.end_overlap() ? forward() : kOutOfMemory;
   }
 
   /// For a call that queues nothing, and needs only this address mapped.

@@ -49,7 +49,7 @@ class Spill {
   const Services services;
   LinkedFunctions linked_functions{services.accounts.surroundings.is_known_function};
   Stalls stalls{services.captures, services.fences, [this] { stop_moves_if_linked(); },
-                [this] { devices.end_overlap(); }};
+                [this] { return devices.end_overlap(); }};
   Devices devices{services, stalls, [this](CUdevice device) { totals.publish(device); }};
   Totals totals{services, devices, stalls};
   Access access{services};

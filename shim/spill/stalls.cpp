@@ -47,7 +47,7 @@ Stalls::Outcome Stalls::run(Moves moves, Urgency urgency) {
   FenceRef all_work;
   if (in_time([&] { return closure.nobody_is_inside(); })) {
     if (captures_.any()) return Outcome::impossible;
-    end_overlap_();
+    if (!end_overlap_()) return Outcome::impossible;
     all_work = fences_.after_all_work();
     in_time([&] {
       fences_.poll();

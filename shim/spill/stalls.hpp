@@ -24,9 +24,10 @@ class Stalls {
   enum class Outcome : uint8_t { done, impossible, given_up };
   using Moves = FunctionRef<void(const Gate::Closure&)>;
 
-  /// `before_stall` is the last chance to forbid one. `end_overlap` has every extent mapped.
+  /// `before_stall` is the last chance to forbid one. `end_overlap` has every extent mapped, or returns
+  /// false.
   Stalls(Captures& captures, Fences& fences, std::function<void()> before_stall,
-         std::function<void()> end_overlap)
+         std::function<bool()> end_overlap)
       : captures_(captures),
         fences_(fences),
         before_stall_(std::move(before_stall)),
@@ -54,7 +55,7 @@ class Stalls {
   Captures& captures_;
   Fences& fences_;
   const std::function<void()> before_stall_;
-  const std::function<void()> end_overlap_;
+  const std::function<bool()> end_overlap_;
   std::atomic<bool> are_forbidden_{false};
   std::atomic<double> seconds_lost_{0};
   int given_up_ = 0;  // In a row. The closed gate guards it.

@@ -100,6 +100,12 @@ def large_rows():
     backward(nn.RMSNorm(512).cuda()(tensor(64, 512)))
 
 
+def scaled_by_frequency():
+    rows = torch.randint(500, (64, 128), device="cuda")
+    for kind in (nn.Embedding, nn.EmbeddingBag):
+        backward(kind(500, 64, scale_grad_by_freq=True).cuda()(rows))
+
+
 def compiled():
     layer = torch.compile(nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda())
     backward(layer(tensor(8, 128, 256)))
@@ -120,7 +126,8 @@ def cases():
     foreach = (torch.optim.AdamW, torch.optim.SGD, torch.optim.RMSprop, torch.optim.Adagrad)
     own += [(functools.partial(optimizer, foreach=True), kind) for kind in foreach]
     named = [(f"{getattr(case[0], '__name__', 'optimizer')}{case[1:]}", functools.partial(*case)) for case in own]
-    return named + [(operator.name, functools.partial(samples_of, operator)) for operator in op_db]
+    named += [(operator.name, functools.partial(samples_of, operator)) for operator in op_db]
+    return [*named, ("scaled_by_frequency", scaled_by_frequency)]
 
 
 if __name__ == "__main__":

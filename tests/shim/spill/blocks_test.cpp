@@ -52,6 +52,33 @@ TEST_F(BlocksTest, AGraphsBlockKeepsItsDataUntilTheGraphEnds) {
   EXPECT_TRUE(blocks.is_dead(0) && blocks.is_unused(0));
 }
 
+TEST_F(BlocksTest, ABlockAtTheAddressesOfAnEndedGraphStaysLive) {
+  const auto end = std::make_shared<std::atomic<bool>>(false);
+  const Block graphs = make(kExtent, false, end);
+  blocks.free(graphs.address, nullptr, {});
+  end->store(true);
+  ASSERT_EQ(make(kExtent).address, graphs.address);
+  blocks.settle();
+  EXPECT_EQ(blocks.contents.live_bytes(0), kExtent);
+}
+
+TEST_F(BlocksTest, AFreedTensorIsLiveForAsLongAsWorkGoesOnUsingIt) {
+  const auto any = [](const ReuseFence&) { return true; };
+  const Block segment = blocks.reserve({.bytes = kExtent, .tensors = TensorsInside::expected}, any)->block;
+  blocks.commit(segment);
+  blocks.note_tensor(segment.address, kMiB, true);
+  blocks.note_tensor(segment.address, -int64_t{kMiB}, true);
+  for (int launch = 0; launch < 5; ++launch) {
+    blocks.contents.work_was_queued();
+    std::jthread([&] { blocks.contents.work_was_queued(); }).join();
+    ASSERT_TRUE(blocks.reach_from(segment.address));
+    blocks.contents.work_was_queued();
+  }
+  EXPECT_EQ(blocks.contents.live_bytes(0), kMiB);
+  for (int launch = 0; launch < 2; ++launch) blocks.contents.work_was_queued();
+  EXPECT_TRUE(blocks.is_dead(0));
+}
+
 TEST_F(BlocksTest, AReservationIsNeitherLiveNorUnused) {
   const auto any = [](const ReuseFence&) { return true; };
   const auto reservation = blocks.reserve({.bytes = kExtent}, any);

@@ -11,7 +11,7 @@ class StallsTest : public LadderTest {
 
   bool stall(Stalls::Moves moves) { return stalls.run(moves) == Stalls::Outcome::done; }
 
-  Stalls stalls{core.captures, core.fences, [] {}, [] {}};
+  Stalls stalls{core.captures, core.fences, [] {}, [] { return true; }};
 };
 
 TEST_F(StallsTest, MovesFindTheDeviceIdleAndNobodyInside) {
