@@ -6,19 +6,26 @@
 namespace vramguard::warp {
 namespace {
 
-constexpr size_t kRoomForFirstKernel = 8 * kMiB;
+constexpr size_t kRoomForCode = 8 * kMiB;
 
-/// A context's first kernel takes 64 MiB on an H200. Nothing is risked for a call that nobody has asked for.
+/// The first kernel takes 64 MiB on an H200. That is reckoned as a share for each thread that can be resident.
+constexpr size_t kRoomForEachThread = 256;
+
+/// Nothing is risked for a call that nobody has asked for.
 constexpr size_t kRoomToStartEarly = 128 * kMiB;
 constexpr uint32_t kArraysBetweenTries = 64;  // Asking what is free takes longer than an allocation.
 
 // Code is outside the limit, so this is the driver's own figure. That is of no use on an integrated device.
 bool has_room_for_code(Core& core, CUdevice device) {
-  const auto has_room = [&] { return core.driver.free_bytes().value_or(SIZE_MAX) >= kRoomForFirstKernel; };
-  return has_room() || core.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
-         (core.reclaimer.reclaim(device, nullptr, kRoomForFirstKernel) && has_room()) ||
-         (core.spill != nullptr &&
-          core.spill->scheduler.make_room(device, kRoomForFirstKernel, spill::Urgency::last_resort));
+  const auto count = [&](CUdevice_attribute which) {
+    return static_cast<size_t>(core.driver.attribute(device, which));
+  };
+  const size_t room = kRoomForCode + kRoomForEachThread * count(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                                         count(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  const auto has_room = [&] { return core.driver.free_bytes().value_or(SIZE_MAX) >= room; };
+  return has_room() || count(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
+         (core.reclaimer.reclaim(device, nullptr, room) && has_room()) ||
+         (core.spill != nullptr && core.spill->scheduler.make_room(device, room, spill::Urgency::last_resort));
 }
 
 }  // namespace

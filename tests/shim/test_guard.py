@@ -253,6 +253,27 @@ def test_cub_never_keeps_a_first_failure():
     assert call(first_scan_on_a_full_device, "later", guard="off", **how).value == [None, False]
 
 
+def first_scan_on_a_large_device(leave_mib):
+    warp = Bench()
+    for attribute, value in ((16, 132), (39, 2048)):  # An H200's multiprocessors, and the threads of each.
+        driver.call("vramguard_sim_set_attribute", 0, attribute, value)
+    driver.call("cuMemAllocAsync", ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(1), None)
+    ballast, case = Ballast(leave=leave_mib << 20), CASES["Sum"](warp)
+    first = shim.error_of(case.call)
+    ballast.release()
+    warp.core.wp_cuda_context_check(None)
+    case.output.assign([0])
+    case.call()
+    return [first and type(first).__name__, case.is_right()]
+
+
+def test_cub_is_not_started_without_room_for_every_threads_share():
+    how = {"sim": "l4:1GiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "64"}}
+    assert call(first_scan_on_a_large_device, 48, **how).value == ["NativeMemoryError", True]
+    assert call(first_scan_on_a_large_device, 80, **how).value == [None, True]
+    assert call(first_scan_on_a_large_device, 48, guard="off", **how).value == [None, False]
+
+
 def test_where_cub_cannot_be_started_early_its_failure_is_never_silent():
     how = {"sim": "l4:1024.5MiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "1", "STANDIN_VERSION": "9.9.0"}}
     done = call(first_scan_on_a_full_device, "later", False, **how)

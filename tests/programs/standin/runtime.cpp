@@ -102,8 +102,13 @@ void free_scratch(void* address) {
 bool sizing_call_works() {
   static const bool first_call_worked = [] {
     CUfunction unused = nullptr;
-    return std::getenv("STANDIN_CUB_NEEDS_ROOM") == nullptr ||
-           check(DRIVER(cuModuleGetFunction)(&unused, state().module, "lookup"));
+    const char* mib = std::getenv("STANDIN_CUB_NEEDS_ROOM");
+    if (mib == nullptr) return true;
+    size_t free = 0;
+    size_t total = 0;
+    DRIVER(cuMemGetInfo_v2)(&free, &total);
+    return check(DRIVER(cuModuleGetFunction)(&unused, state().module, "lookup")) &&
+           free >= (std::stoul(mib) - 1) * kCode;
   }();
   return std::exchange(last_error, CUDA_SUCCESS) == CUDA_SUCCESS && first_call_worked;
 }

@@ -44,7 +44,7 @@ CUresult launch(const Kernel& kernel) {
 }
 
 /// As CUB's first call does, this fails once if an earlier error is still in the runtime. With
-/// STANDIN_CUB_NEEDS_ROOM, the very first needs 1 MiB for code, and all fail for good if it did.
+/// STANDIN_CUB_NEEDS_ROOM, the very first needs that many MiB, and all fail for good if it lacked them.
 bool sizing_call_works();
 
 bool is_capturing();
