@@ -78,7 +78,8 @@ std::string outside_the_table(const Usage& usage) {
 
 }  // namespace
 
-std::string describe_holders(const Sites& sites, CUdevice device, const Held& held) {
+std::string describe_holders(const Sites& sites, CUdevice device, const DeviceState& state) {
+  const Held& held = state.usage.held;
   const uint64_t idle_cache = measure_caches(sites, device).idle_in_pytorch;
   std::map<std::string, uint64_t> shares;
   for_each_holding(sites, device, [&](const Site& site, uint64_t bytes) {
@@ -94,6 +95,8 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
   if (held.idle_in_pools() > 0) shares["idle in pools"] = held.idle_in_pools();
 
   std::string text = format_size(held.total());
+  if (state.spilled_bytes > 0)
+    text += formatted(" on the device and {} in host memory", format_size(state.spilled_bytes));
   uint64_t named = 0;
   const auto holders = largest_first(shares);
   for (const auto& [holder, bytes] : std::span(holders).first(std::min(holders.size(), kHoldersNamed))) {
@@ -101,7 +104,7 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
     named += bytes;
   }
   if (shares.size() > kHoldersNamed)
-    text += formatted(", {} others", format_size(less_or_zero(held.total(), named)));
+    text += formatted(", {} others", format_size(less_or_zero(held.total() + state.spilled_bytes, named)));
   return text;
 }
 
@@ -111,12 +114,11 @@ std::string describe_shortfall(const Accounts::Books& books, const Settings& set
   const bool concerns_others = !shortfall.injected && !state.is_stopped_by_limit(shortfall.bytes);
   return formatted(
       "{}\n  This process held {}.{}{}\n  {}{}", headline(shortfall, state.usage, state.free_bytes),
-      describe_holders(books.sites, shortfall.device, state.usage.held),
-      largest_lines(books.sites, shortfall.device), concerns_others ? outside_the_table(state.usage) : "",
+      describe_holders(books.sites, shortfall.device, state), largest_lines(books.sites, shortfall.device),
+      concerns_others ? outside_the_table(state.usage) : "",
       describe_way_out(shortfall, state,
                        shortfall.is_for_graph() ? "do the work without a graph" : "ask for less"),
-      shortfall.injected ? ""
-                         : "\n  " + describe_next_command(shortfall, state, settings, books.record.path()));
+      shortfall.injected ? "" : "\n  " + describe_next_command(state, settings, books.record.path()));
 }
 
 }  // namespace vramguard

@@ -29,6 +29,8 @@ struct DeviceState {
   uint64_t free_bytes = 0;  ///< With what pools and graphs can hand back.
   uint64_t idle_bytes = 0;  ///< The part of that which pools and graphs hold.
   Caches caches = {};
+  uint64_t spilled_bytes = 0;     ///< Of the program's buffers on this device, what is in host memory.
+  std::string why_no_spill = {};  ///< Empty while spill is off.
 
   /// Whether `bytes` would fit on the device, and only the limit is in the way.
   bool is_stopped_by_limit(uint64_t bytes) const {
@@ -38,7 +40,7 @@ struct DeviceState {
 };
 
 /// `21.4 GiB: 18.9 GiB Warp (pool), 2.1 GiB graphs, 410 MiB PyTorch (96 MiB of it idle cache)`.
-std::string describe_holders(const Sites& sites, CUdevice device, const Held& held);
+std::string describe_holders(const Sites& sites, CUdevice device, const DeviceState& state);
 
 /// Says how much to free, and why where that is more than the two figures show, and how to empty a
 /// framework's cache. `besides` is what the user can do other than find memory, such as "ask for less". Empty
@@ -46,8 +48,8 @@ std::string describe_holders(const Sites& sites, CUdevice device, const Held& he
 std::string describe_way_out(const Shortfall& shortfall, const DeviceState& state, std::string_view besides);
 
 /// The command to try next. `record` is the path of the process's record, or empty.
-std::string describe_next_command(const Shortfall& shortfall, const DeviceState& state,
-                                  const Settings& settings, const std::string& record);
+std::string describe_next_command(const DeviceState& state, const Settings& settings,
+                                  const std::string& record);
 
 /// The whole report.
 std::string describe_shortfall(const Accounts::Books& books, const Settings& settings,

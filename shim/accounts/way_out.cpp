@@ -124,14 +124,14 @@ std::string describe_way_out(const Shortfall& shortfall, const DeviceState& stat
              usage.limited.total == usage.real.total) {
     advice += ", or stop the other processes";
   }
-  if (!shortfall.why_no_spill.empty()) advice += ".\n  It was not spilled: " + shortfall.why_no_spill;
+  if (!state.why_no_spill.empty()) advice += ".\n  It was not spilled: " + state.why_no_spill;
   return reasons + advice + "." +
          (could_never_fit ? "" : advise_on_caches(shortfall, state.caches, missing)) +
          (shortfall.at_floor && usage.host ? "\n  " + usage.host->describe(usage.limited.total) : "");
 }
 
-std::string describe_next_command(const Shortfall& shortfall, const DeviceState& state,
-                                  const Settings& settings, const std::string& record) {
+std::string describe_next_command(const DeviceState& state, const Settings& settings,
+                                  const std::string& record) {
   const std::string_view limit = environment_value("VRAMGUARD_LIMIT");
   const std::string limit_flag = settings.limit ? "--limit " + shell_quoted(limit) + " " : "";
   const std::string command = command_to_repeat();
@@ -142,8 +142,7 @@ std::string describe_next_command(const Shortfall& shortfall, const DeviceState&
       "That is only what this one request lacked. To find what would fit: vramguard fit {}-- {}\n  ",
       limit_flag, contains(command, "{}") ? "CMD" : command);
   // On unified memory the host has nothing more to give.
-  if (!settings.spill && !state.usage.host && shortfall.why_no_spill.empty())
-    return lead + "To go on in host memory: " + run_with("--spill");
+  if (!settings.spill && !state.usage.host) return lead + "To go on in host memory: " + run_with("--spill");
   return lead + "To see what held memory over time: " +
          (record.empty() ? run_with("--report run.vg")
                          : "vramguard report " + printable(shell_quoted(record)));

@@ -37,7 +37,7 @@ struct Core {
       config.settings.spill ? std::make_unique<spill::Spill>(services) : nullptr;
   Reclaimer reclaimer{services, spill.get()};
   Ceilings ceilings{services, reclaimer};
-  FailureReporter failures{services, reclaimer};
+  FailureReporter failures{services, reclaimer, spill.get()};
   Lender lender{services};
   DryRanges dry_ranges{services};
   const LadderParts ladder_parts{services, spill.get(), reclaimer, ceilings, failures, lender, dry_ranges};

@@ -59,6 +59,12 @@ DeviceState FailureReporter::keep_report(const Shortfall& shortfall) {
   DeviceState state{measure_usage(driver, accounts, limit, shortfall.device, !shortfall.injected),
                     memory.usable(), memory.idle_in_pools + memory.idle_in_graphs,
                     measure_caches(accounts.books().sites, shortfall.device)};
+  if (spill_ != nullptr) {
+    state.spilled_bytes = spill_->bytes_on_host(shortfall.device);
+    state.why_no_spill = shortfall.why_no_spill.empty()
+                             ? spill_->why_no_help(shortfall.device, shortfall.site->figures->kind)
+                             : shortfall.why_no_spill;
+  }
   accounts.books().demand.note_room(shortfall.device, state.usage.room());
   accounts.note_failure(*shortfall.site,
                         {.request = faults.requests(),

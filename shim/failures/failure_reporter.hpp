@@ -12,8 +12,9 @@ namespace vramguard {
 /// leaves the shortfall to the guard, which must first undo what the call did. Safe to use from any thread.
 class FailureReporter : private Services {
  public:
-  FailureReporter(const Services& services, Reclaimer& reclaimer)
-      : Services(services), reclaimer_(reclaimer) {}
+  /// `spill` is null while spill is off.
+  FailureReporter(const Services& services, Reclaimer& reclaimer, const spill::Spill* spill)
+      : Services(services), reclaimer_(reclaimer), spill_(spill) {}
 
   /// Reports that a request of the calling thread has failed. A native that is running runs dry from here on.
   [[gnu::cold]] void fail(Shortfall shortfall);
@@ -41,6 +42,7 @@ class FailureReporter : private Services {
 
  private:
   Reclaimer& reclaimer_;
+  const spill::Spill* const spill_;
   std::atomic<bool> has_warned_of_floor_{false};
   std::atomic<CUcontext> injected_context_{nullptr};
 };

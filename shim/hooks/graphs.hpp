@@ -7,6 +7,14 @@
 namespace vramguard::hooks {
 
 struct Instantiate {
+  static bool is_for_device(unsigned long long flags) {
+    return (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0;
+  }
+  static bool is_for_device(const CUDA_GRAPH_INSTANTIATE_PARAMS* given) {
+    return is_for_device(given->flags);
+  }
+  static bool is_for_device(CUgraphNode* /*failed*/, char* /*log*/, size_t /*bytes*/) { return false; }
+
   template <class Real, class... Rest>
   static CUresult handle(const HookCall& call, Real real, CUgraphExec* executable, CUgraph graph,
                          Rest... rest) {
@@ -15,7 +23,10 @@ struct Instantiate {
     if (status != CUDA_SUCCESS) return status;
     if (auto* reaches = warp::graph_reaches()) reaches->instantiated(core().driver, *executable, graph);
     core().graph_admission.note_instantiated(call.caller, *executable, graph);
-    if (const auto& spill = core().spill) spill->access.recordings.instantiated(*executable, graph);
+    if (const auto& spill = core().spill) {
+      spill->access.recordings.instantiated(*executable, graph);
+      if (is_for_device(rest...)) spill->stop_moves({spill::Hazard::Sign::device_graph});
+    }
     return status;
   }
 };

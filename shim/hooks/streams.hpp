@@ -44,7 +44,7 @@ struct CaptureForGraphics {
     const CUresult status =
         core().submit([&] { return core().captures.begin(call.name_of(stream), forward); });
     if (status == CUDA_SUCCESS && core().spill != nullptr)
-      core().spill->stop_moves(call.symbol, spill::Hazard::run_by_graphics);
+      core().spill->stop_moves({spill::Hazard::Sign::called, std::string(call.symbol)});
     return status;
   }
 

@@ -38,7 +38,7 @@ bool is_listed_as_unhooked(std::string_view name) {
 
 void stop_moves_for(std::string_view name) noexcept {
   // With no memory left, nothing can be logged.
-  ignore_exceptions([&] { core().spill->stop_moves(name, spill::Hazard::unknown_and_called); });
+  ignore_exceptions([&] { core().spill->stop_moves({spill::Hazard::Sign::called, std::string(name)}); });
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ void stop_moves_for(std::string_view name) noexcept {
 bool is_known_function(std::string_view name) {
   if (name.ends_with("_ptsz") || name.ends_with("_ptds"))
     name.remove_suffix(std::string_view("_ptsz").size());
-  return is_hooked(name) || is_listed_as_unhooked(name);
+  return is_hooked(name) || (is_listed_as_unhooked(name) && !spill::is_for_interop(name));
 }
 
 void* stub_for_unknown(std::string_view name, void* function) noexcept {
@@ -71,6 +71,19 @@ void* unknown_export(const char* name) noexcept {
   void* function = real_dlsym()(driver, name);
   dlclose(driver);
   return function;
+}
+
+void note_lookup_for_spill(const void* caller, bool is_of_driver) noexcept {
+  if (this_thread.inside_hook || known_driver_library() == nullptr || !config().settings.spill) return;
+  const Override inside(this_thread.inside_hook, true);
+  ignore_exceptions([&] {
+    const Library& library = library_of(caller);
+    if (is_of_driver && spill::starts_unseen_work(library.name)) {
+      core().spill->stop_moves({spill::Hazard::Sign::library, library.name});
+    } else if (core_if_made() != nullptr && !library.name.starts_with("libcuda.so")) {
+      core().spill->before_use_of_library();  // Not on the driver's lookups, which may be part of a move.
+    }
+  });
 }
 
 }  // namespace vramguard

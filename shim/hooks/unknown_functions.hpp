@@ -1,16 +1,17 @@
-// Driver functions that are newer than the shim. Any of them may queue work or begin a capture where spill
-// cannot see it, so with spill on the program gets a stub in its place, whose first call stops moves.
+// Driver functions that are newer than the shim, or are for interop. They may queue work or begin a capture
+// where spill cannot see it, so with spill on the program gets a stub in their place, whose first call stops
+// moves.
 #pragma once
 
 #include <string_view>
 
 namespace vramguard {
 
-/// hooks.def and unhooked.def together have every function of this version's headers. `Spill::stop_moves`
+/// hooks.def and unhooked.def together have every function of this version's headers. `Hazard::describe`
 /// names it too.
 inline constexpr int kNewestKnownCuda = 13050;
 
-/// For an exported symbol, or a name as `cuGetProcAddress` takes it.
+/// For an exported symbol, or a name as `cuGetProcAddress` takes it. False for what needs a stub.
 bool is_known_function(std::string_view name);
 
 /// What to call in place of `function`, with any arguments. Spill must be on.
@@ -18,5 +19,11 @@ void* stub_for_unknown(std::string_view name, void* function) noexcept;
 
 /// For a `dlsym` of `name`: the driver's own function if that needs a stub, or else null.
 void* unknown_export(const char* name) noexcept;
+
+/// A `dlsym` follows nearly every `dlopen`, and so is the last sign before a new library is put to work.
+void note_lookup_for_spill(const void* caller, bool is_of_driver) noexcept;
+
+/// Whether spill exists, and wants to hear of every `dlsym`.
+inline constinit bool spill_watches_lookups = false;
 
 }  // namespace vramguard

@@ -1,6 +1,7 @@
 // The first look at every dlsym in the process. Sanitizer runtimes get here before they are ready, so this
 // file is never instrumented, and calls nothing that they intercept.
 #include "common/real_dlsym.hpp"
+#include "shim/hooks/unknown_functions.hpp"
 #include "shim/root/dlsym_hook.hpp"
 #include "shim/warp/attach.hpp"
 
@@ -14,6 +15,8 @@ extern "C" vramguard::DlsymAnswer vramguard_answer_dlsym(void* handle, const cha
   if (driver_like && name[2] == 'G') vramguard::warp::attach_if_warp_starts(name, caller);
   if (__atomic_load_n(&vramguard::warp::is_attached, __ATOMIC_RELAXED))
     vramguard::warp::guard_new_libraries();
+  if (!driver_like && __atomic_load_n(&vramguard::spill_watches_lookups, __ATOMIC_RELAXED))
+    vramguard::note_lookup_for_spill(caller, false);
   if (driver_like || nvml_like) return vramguard::answer_driver_lookup(handle, name, caller);
   if (warp_like) return vramguard::answer_warp_lookup(handle, name);
   return {nullptr, vramguard::real_dlsym()};

@@ -57,9 +57,7 @@ DlsymAnswer answer_unhooked(void* handle, const char* name, void* caller) {
   return found == function ? answer(stub_for_unknown(name, function)) : forward();
 }
 
-}  // namespace
-
-DlsymAnswer answer_driver_lookup(void* handle, const char* name, void* caller) noexcept {
+DlsymAnswer look_up_in_driver(void* handle, const char* name, void* caller) {
   if (!is_hooked(name)) return answer_unhooked(handle, name, caller);
   const Dlsym lookup = real_dlsym();
   if (handle == RTLD_NEXT) {
@@ -70,6 +68,15 @@ DlsymAnswer answer_driver_lookup(void* handle, const char* name, void* caller) n
   if (is_our_export(found)) found = lookup(RTLD_NEXT, name);  // What the program would find without us.
   if (found == nullptr && handle == RTLD_DEFAULT) found = find_near(caller, name);
   return found != nullptr ? answer(hook_for(name, found)) : hide(name);
+}
+
+}  // namespace
+
+DlsymAnswer answer_driver_lookup(void* handle, const char* name, void* caller) noexcept {
+  const DlsymAnswer found = look_up_in_driver(handle, name, caller);
+  // After the lookup, which makes the driver known. cuFile's own names look like the driver's too.
+  if (is_hooked(name)) note_lookup_for_spill(caller, true);
+  return found;
 }
 
 DlsymAnswer answer_warp_lookup(void* handle, const char* name) noexcept {

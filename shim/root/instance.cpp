@@ -15,7 +15,9 @@ struct ProcessCore : Core {
   explicit ProcessCore(const DriverLibrary& library)
       : Core(library.driver, vramguard::config(),
              {library.stacks, library.nvml, library.is_simulated, install_exit_handler,
-              install_crash_handlers, is_known_function, watch_pytorch, is_watched_pytorch}) {}
+              install_crash_handlers, is_known_function, watch_pytorch, is_watched_pytorch}) {
+    __atomic_store_n(&spill_watches_lookups, spill != nullptr, __ATOMIC_RELAXED);
+  }
 };
 constinit ProcessLocal<ProcessCore> instance;
 

@@ -28,6 +28,7 @@ class Devices : private Services {
 
   /// Whether spill can run on this device. Logs the reason the first time it cannot.
   bool works_on(CUdevice device);
+  Result<void> check_support(CUdevice device) const;
   bool works_anywhere() const { return usable_.load() != 0; }
 
   // These two give null where there is no movable memory.
@@ -66,7 +67,6 @@ class Devices : private Services {
   bool have_peers();
 
  private:
-  Result<void> check_support(CUdevice device) const;
   void create(CUdevice device);
 
   Stalls& stalls_;

@@ -2,14 +2,32 @@
 
 namespace vramguard::spill {
 
-void Spill::stop_moves(std::string_view function, Hazard hazard) {
+void Spill::stop_moves(const Hazard& hazard) {
   if (!stalls.forbid()) return;
-  services.config.log.warn(formatted(
-      "spill stops moving memory: the program {} {}, {}; what does not fit still goes to host memory, but "
-      "stays there",
-      hazard == Hazard::unknown_and_linked ? "is linked against" : "called", function,
-      hazard == Hazard::run_by_graphics ? "whose work a graphics API runs out of vramguard's sight"
-                                        : "which is newer than the CUDA 13.5 that this vramguard knows"));
+  services.config.log.warn(
+      formatted("spill stops moving memory: the program {}; what does not fit still goes to host memory, but "
+                "stays there",
+                hazard.describe()));
+}
+
+void Spill::before_use_of_library() {
+  bool overlaps = false;
+  devices.for_each([&](Device& device) { overlaps = overlaps || device.overlap.is_on(); });
+  if (overlaps) stop_moves_for_loaded_hazard();
+}
+
+uint64_t Spill::bytes_on_host(CUdevice device) const {
+  const Device* own = devices.find(device);
+  return own != nullptr ? own->space.extents_in(vmm::Tier::host) * kExtent : 0;
+}
+
+std::string Spill::why_no_help(CUdevice device, Kind kind) const {
+  if (const auto support = devices.check_support(device); support.failed()) return support.error().message;
+  if (kind == Kind::managed) return "managed memory is left to the driver";
+  return std::string("only the device can hold it, and ") +
+         (stalls.are_forbidden()    ? "spill has stopped moving memory, as it warned"
+          : services.captures.any() ? "no room can be made during a graph capture"
+                                    : "spill could not move enough else away");
 }
 
 void Spill::note_tensor(CUdeviceptr address, int64_t change) const {

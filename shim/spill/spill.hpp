@@ -1,17 +1,10 @@
 #pragma once
 
 #include "shim/spill/allocator.hpp"
-#include "shim/spill/linked_functions.hpp"
+#include "shim/spill/hazards.hpp"
 #include "shim/spill/scheduler.hpp"
 
 namespace vramguard::spill {
-
-/// Why a driver function makes moves unsafe.
-enum class Hazard : uint8_t {
-  unknown_and_called,
-  unknown_and_linked,  ///< Its calls cannot be seen.
-  run_by_graphics,
-};
 
 /// Owns the parts of spill, and does what concerns all of them. docs/spill.md says what spill is for.
 ///
@@ -34,9 +27,19 @@ class Spill {
 
   void before_stream_ends(CUstream stream);
 
-  /// For a call whose work a move could not hold back. From now on all memory stays where it is. Logs why
-  /// the first time, and returns once no move is under way.
-  void stop_moves(std::string_view function, Hazard hazard);
+  /// From now on all memory stays where it is. Logs why the first time, and returns once no move is under
+  /// way.
+  void stop_moves(const Hazard& hazard);
+
+  /// The program may be about to use a library that it has just loaded. A stall checks for itself, but moves
+  /// that overlap are already under way.
+  void before_use_of_library();
+
+  /// The device's movable memory that is on the host now.
+  uint64_t bytes_on_host(CUdevice device) const;
+
+  /// For a request that has failed although the host's share was not what it lacked.
+  std::string why_no_help(CUdevice device, Kind kind) const;
 
   /// Runs `create`, which makes and records host memory for the program's own VMM, if the host has room.
   Result<void> back_with_host(CUdevice device, uint64_t bytes, FunctionRef<bool()> create);
@@ -47,8 +50,8 @@ class Spill {
   bool while_context_may_end(CUcontext context, FunctionRef<bool()> end);
 
   const Services services;
-  LinkedFunctions linked_functions{services.accounts.surroundings.is_known_function};
-  Stalls stalls{services.captures, services.fences, [this] { stop_moves_if_linked(); },
+  LoadedHazards loaded_hazards{services.accounts.surroundings.is_known_function};
+  Stalls stalls{services.captures, services.fences, [this] { stop_moves_for_loaded_hazard(); },
                 [this] { return devices.end_overlap(); }};
   Devices devices{services, stalls, [this](CUdevice device) { totals.publish(device); }};
   Totals totals{services, devices, stalls};
@@ -60,9 +63,8 @@ class Spill {
   Scheduler scheduler{parts, deallocator};
 
  private:
-  void stop_moves_if_linked() {
-    if (const auto function = linked_functions.find_unknown())
-      stop_moves(*function, Hazard::unknown_and_linked);
+  void stop_moves_for_loaded_hazard() {
+    if (const auto hazard = loaded_hazards.find()) stop_moves(*hazard);
   }
 };
 

@@ -38,6 +38,7 @@ class Stalls {
 
   /// Ends stalls for good, and returns once none is under way. True the first time.
   bool forbid();
+  bool are_forbidden() const { return are_forbidden_.load(); }
 
   /// Runs `moves` in a stall, unless the devices take too long to drain.
   Outcome run(Moves moves, Urgency urgency = Urgency::for_speed);

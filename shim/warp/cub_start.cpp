@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t kRoomForCode = 8 * kMiB;
 
-/// The first kernel takes 64 MiB on an H200. That is reckoned as a share for each thread that can be resident.
+/// The first kernel takes 64 MiB on an H200. That is reckoned as a share for each thread that can be
+/// resident.
 constexpr size_t kRoomForEachThread = 256;
 
 /// Nothing is risked for a call that nobody has asked for.
@@ -25,7 +26,8 @@ bool has_room_for_code(Core& core, CUdevice device) {
   const auto has_room = [&] { return core.driver.free_bytes().value_or(SIZE_MAX) >= room; };
   return has_room() || count(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
          (core.reclaimer.reclaim(device, nullptr, room) && has_room()) ||
-         (core.spill != nullptr && core.spill->scheduler.make_room(device, room, spill::Urgency::last_resort));
+         (core.spill != nullptr &&
+          core.spill->scheduler.make_room(device, room, spill::Urgency::last_resort));
 }
 
 }  // namespace

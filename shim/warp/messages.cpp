@@ -28,7 +28,7 @@ Failure report_failure(Core& core, const std::string& native, const Shortfall& s
           : formatted("{} needs {} on cuda:{}", native, need_of(shortfall), shortfall.device);
   std::string message =
       formatted("{}; {} are free.\n  This process holds {}.\n  {}", need, format_size(state.free_bytes),
-                describe_holders(core.accounts.books().sites, shortfall.device, state.usage.held),
+                describe_holders(core.accounts.books().sites, shortfall.device, state),
                 describe_way_out(shortfall, state, ""));
   if (shortfall.is_for_graph()) message += "\n  The same work without a graph may need far less.";
   if (!shortfall.why_no_loan.empty()) message += " No host memory was lent: " + shortfall.why_no_loan + ".";

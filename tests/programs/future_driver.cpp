@@ -47,6 +47,10 @@ FUNCTION(cuMulticastBindAddr_v2)
 FUNCTION(cuLogicalEndpointBindAddr)
 FUNCTION(cuStreamBeginCaptureToCig)
 FUNCTION(cuStreamEndCaptureToCig)
+FUNCTION(cuGraphicsMapResources)
+FUNCTION(cuGraphicsResourceSetMapFlags)
+FUNCTION(cuImportExternalMemory)
+FUNCTION(cuImportExternalSemaphore)
 
 // No CUDA has these.
 FUNCTION(cuTeleportAsync)

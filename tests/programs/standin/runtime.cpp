@@ -106,7 +106,7 @@ bool sizing_call_works() {
     if (mib == nullptr) return true;
     size_t free = 0;
     size_t total = 0;
-    DRIVER(cuMemGetInfo_v2)(&free, &total);
+    DRIVER(cuMemGetInfo)(&free, &total);
     return check(DRIVER(cuModuleGetFunction)(&unused, state().module, "lookup")) &&
            free >= (std::stoul(mib) - 1) * kCode;
   }();

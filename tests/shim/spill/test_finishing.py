@@ -105,6 +105,33 @@ def test_past_the_spill_size_comes_an_ordinary_failure(either_driver):
     seen = call(take_until_refused, sim=either_driver, limit="256MiB", spill="128MiB").value
     assert (seen["count"], seen["right"], seen["peak"]) == (6, True, 128 * MIB)
     assert "It was not spilled: VRAMGUARD_SPILL is 128 MiB, and 128 MiB are in use" in seen["report"]
+    assert "This process held 256 MiB on the device and 128 MiB in host memory: 384 MiB " in seen["report"]
+
+
+def report_of_a_refused(what):
+    driver.start()
+    buffers, stream = several(6, settled=True), new_stream()
+    if what == "array during a capture":
+        driver.call("cuStreamBeginCapture_v2", stream, 2)
+    elif what == "array after cuFile":
+        ctypes.CDLL(str(PROGRAMS / "libcufile.so")).start_working()
+    kind = memory_kinds.managed if what == "managed" else memory_kinds.array
+    assert buffers
+    assert not memory_kinds.fits(kind, (128 if " " in what else 512) * MIB)
+    return shim.last_report()
+
+
+@pytest.mark.parametrize(
+    ("what", "reason"),
+    [
+        ("managed", "managed memory is left to the driver"),
+        ("array", "only the device can hold it, and spill could not move enough else away"),
+        ("array during a capture", "only the device can hold it, and no room can be made during a graph capture"),
+        ("array after cuFile", "only the device can hold it, and spill has stopped moving memory, as it warned"),
+    ],
+)
+def test_every_failure_says_why_spill_did_not_help(what, reason):
+    assert f"\n  It was not spilled: {reason}." in call(report_of_a_refused, what, sim=SIM, **TIGHT).value
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,93 @@
+#include "shim/spill/hazards.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "common/format.hpp"
+#include "common/loaded_objects.hpp"
+#include "shim/loader/dynamic_section.hpp"
+
+namespace vramguard::spill {
+namespace {
+
+/// As the beginnings of their names, so that every version counts.
+constexpr auto kInteropFunctions = std::to_array<std::string_view>(
+    {"cuEGLStreamConsumerConnect", "cuEGLStreamProducerConnect", "cuGLMapBufferObject",
+     "cuGraphicsMapResources", "cuImportExternalMemory", "cuImportExternalSemaphore",
+     "cuStreamBeginCaptureToCig"});
+
+/// OptiX, and the engines for video. Each is loaded only by a program that uses it.
+constexpr auto kDrivingLibraries = std::to_array<std::string_view>(
+    {"libnvoptix.so", "libnvcuvid.so", "libnvidia-encode.so", "libnvidia-opticalflow.so"});
+
+/// An object's symbols' names and its own, each ended by a zero byte.
+std::string_view strings_of(const link_map& map) {
+  return {dynamic_table<char>(map, DT_STRTAB), dynamic_value(map, DT_STRSZ)};
+}
+
+std::string_view own_name_of(const link_map& map) {
+  const size_t name = dynamic_value(map, DT_SONAME);
+  return name != 0 ? dynamic_table<char>(map, DT_STRTAB) + name : "";
+}
+
+bool is_the_driver(const link_map& map) { return own_name_of(map) == "libcuda.so.1"; }
+
+std::optional<Hazard> find_driving_library() {
+  std::optional<Hazard> found;
+  find_loaded_object([&](const dl_phdr_info& object) {
+    const std::string_view name = own_name_of(map_of(object));
+    if (std::ranges::any_of(kDrivingLibraries, [&](auto start) { return name.starts_with(start); }))
+      found = Hazard{Hazard::Sign::library, std::string(name)};
+    return found.has_value();
+  });
+  return found;
+}
+
+}  // namespace
+
+std::string Hazard::describe() const {
+  if (sign == Sign::device_graph) return "made a graph that kernels launch, out of vramguard's sight";
+  if (sign == Sign::library) return formatted("uses {}, which works out of vramguard's sight", name);
+  return formatted("{} {}, {}", sign == Sign::linked ? "is linked against" : "called", name,
+                   is_for_interop(name) ? "and so shares work with another API, out of vramguard's sight"
+                                        : "which is newer than the CUDA 13.5 that this vramguard knows");
+}
+
+bool is_for_interop(std::string_view function) {
+  return std::ranges::any_of(kInteropFunctions, [&](auto start) { return function.starts_with(start); });
+}
+
+std::optional<Hazard> LoadedHazards::find() {
+  const uint64_t loads = count_of_loads();
+  if (loads == harmless_loads_) return std::nullopt;
+  std::optional<Hazard> found = find_driving_library();
+  if (!found) found = find_linked();
+  if (!found) harmless_loads_ = loads;
+  return found;
+}
+
+std::optional<Hazard> LoadedHazards::find_linked() const {
+  std::string_view in_driver;  // The shim keeps the driver loaded.
+  find_loaded_object([&](const dl_phdr_info& object) {
+    if (is_the_driver(map_of(object))) in_driver = strings_of(map_of(object));
+    return !in_driver.empty();
+  });
+  // Other libraries' names start with `cu` too.
+  const auto is_hazard = [&](std::string_view symbol) {
+    const bool is_like_the_drivers =
+        symbol.starts_with("cu") && symbol.size() > 2 && symbol[2] >= 'A' && symbol[2] <= 'Z';
+    return is_like_the_drivers && !is_harmless_(symbol) &&
+           in_driver.find(std::string(symbol) + '\0') != std::string_view::npos;
+  };
+  std::string found;
+  const auto look_at = [&](const Elf64_Rela& /*use*/, const Elf64_Sym& symbol, const char* name) {
+    if (found.empty() && symbol.st_shndx == SHN_UNDEF && is_hazard(name)) found = name;
+  };
+  find_loaded_object([&](const dl_phdr_info& object) {
+    if (!is_the_driver(map_of(object))) for_each_relocation(map_of(object), look_at);
+    return !found.empty();
+  });
+  return found.empty() ? std::nullopt : std::optional(Hazard{Hazard::Sign::linked, found});
+}
+
+}  // namespace vramguard::spill

@@ -1,0 +1,53 @@
+// What makes moves unsafe: work that reaches the device past the hooks, so that no move can hold it back.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace vramguard::spill {
+
+struct Hazard {
+  enum class Sign : uint8_t {
+    called,  ///< `name` is a driver function that is unknown, or is for interop.
+    linked,  ///< The same, but its calls cannot be seen.
+    library,
+    device_graph,
+  };
+
+  /// What the program did, and why that matters: the rest of a sentence that begins "the program".
+  std::string describe() const;
+
+  Sign sign;
+  std::string name = {};
+};
+
+/// Whether work that shares memory or an order with another API begins with this driver function.
+bool is_for_interop(std::string_view function);
+
+/// Whether this library looks the driver up only once it is put to work that the hooks cannot see. PyTorch
+/// always loads cuFile, so that being loaded says nothing.
+inline bool starts_unseen_work(std::string_view library) { return library.starts_with("libcufile.so"); }
+
+/// Finds the hazards that pass neither a hook nor a lookup: a loaded library that drives the device by
+/// itself, or that is linked against a function whose calls must be seen. It only reads the loader's lists,
+/// and so never waits for a `dlopen`'s constructors.
+class LoadedHazards {
+ public:
+  using IsHarmless = bool (*)(std::string_view symbol);
+
+  explicit LoadedHazards(IsHarmless is_harmless) : is_harmless_(is_harmless) {}
+
+  /// One of them, if any. It looks again only once another library has been loaded.
+  std::optional<Hazard> find();
+
+ private:
+  std::optional<Hazard> find_linked() const;
+
+  IsHarmless is_harmless_;
+  std::atomic<uint64_t> harmless_loads_{0};  // How many the loader had made at the last look that found none.
+};
+
+}  // namespace vramguard::spill
