@@ -87,9 +87,10 @@ executable('runtime_per_thread', 'programs/runtime_user.cpp', dependencies: base
 executable('runtime_shared', 'programs/runtime_user.cpp', dependencies: base,
            link_args: runtime_folder / 'libcudart.so.13', build_rpath: runtime_folder)
 
-foreach name : ['cufile', 'nvoptix', 'nvcuvid']
+foreach name : ['cufile', 'nvcuvid']
   shared_library(name, 'programs/loader/unseen_library.cpp', dependencies: base)
 endforeach
+shared_module('decoding', 'programs/loader/decoding_library.cpp', dependencies: base)
 shared_module('newer', 'programs/loader/newer_library.cpp', dependencies: base)
 c10 = shared_library('c10', 'programs/mock_torch/c10.cpp', dependencies: base)
 shared_library('c10_cuda', 'programs/mock_torch/c10_cuda.cpp', 'programs/mock_torch/caching_allocator.cpp',

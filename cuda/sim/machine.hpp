@@ -218,7 +218,7 @@ std::vector<std::shared_ptr<Stream>> all_streams();
 template <class T>
 CUresult give(T* output, std::type_identity_t<T> value) {
   if (output == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *output = value;
+  *output = std::move(value);
   return CUDA_SUCCESS;
 }
 

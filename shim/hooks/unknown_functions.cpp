@@ -73,17 +73,22 @@ void* unknown_export(const char* name) noexcept {
   return function;
 }
 
-void note_lookup_for_spill(const void* caller, bool is_of_driver) noexcept {
+void note_driver_lookup(const void* caller) noexcept {
   if (this_thread.inside_hook || known_driver_library() == nullptr || !config().settings.spill) return;
+  const std::string_view library = spill::own_name_of_object_at(caller);
+  if (!spill::starts_unseen_work(library)) return;
   const Override inside(this_thread.inside_hook, true);
-  ignore_exceptions([&] {
-    const Library& library = library_of(caller);
-    if (is_of_driver && spill::starts_unseen_work(library.name)) {
-      core().spill->stop_moves({spill::Hazard::Sign::library, library.name});
-    } else if (core_if_made() != nullptr && !library.name.starts_with("libcuda.so")) {
-      core().spill->before_use_of_library();  // Not on the driver's lookups, which may be part of a move.
-    }
-  });
+  ignore_exceptions([&] { core().spill->stop_moves({spill::Hazard::Sign::library, std::string(library)}); });
+}
+
+void note_other_lookup(const char* name, const void* caller) noexcept {
+  // The driver's own lookups may be part of a move.
+  if (this_thread.inside_hook || spill::own_name_of_object_at(caller) == "libcuda.so.1") return;
+  const bool is_entry = spill::note_entry_lookup(name);
+  spill::Spill* spill = core_if_made() != nullptr ? core().spill.get() : nullptr;
+  if (spill == nullptr || !(is_entry || spill->devices.any_is_under_pressure())) return;
+  const Override inside(this_thread.inside_hook, true);
+  ignore_exceptions([&] { spill->stop_moves_for_loaded_hazard(); });
 }
 
 }  // namespace vramguard

@@ -20,8 +20,11 @@ void* stub_for_unknown(std::string_view name, void* function) noexcept;
 /// For a `dlsym` of `name`: the driver's own function if that needs a stub, or else null.
 void* unknown_export(const char* name) noexcept;
 
+/// After a `dlsym` of a driver function, by which cuFile shows that it is being put to work.
+void note_driver_lookup(const void* caller) noexcept;
+
 /// A `dlsym` follows nearly every `dlopen`, and so is the last sign before a new library is put to work.
-void note_lookup_for_spill(const void* caller, bool is_of_driver) noexcept;
+void note_other_lookup(const char* name, const void* caller) noexcept;
 
 /// Whether spill exists, and wants to hear of every `dlsym`.
 inline constinit bool spill_watches_lookups = false;

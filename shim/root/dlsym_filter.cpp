@@ -15,8 +15,12 @@ extern "C" vramguard::DlsymAnswer vramguard_answer_dlsym(void* handle, const cha
   if (driver_like && name[2] == 'G') vramguard::warp::attach_if_warp_starts(name, caller);
   if (__atomic_load_n(&vramguard::warp::is_attached, __ATOMIC_RELAXED))
     vramguard::warp::guard_new_libraries();
-  if (!driver_like && __atomic_load_n(&vramguard::spill_watches_lookups, __ATOMIC_RELAXED))
-    vramguard::note_lookup_for_spill(caller, false);
+  const bool entry_like = name != nullptr && ((name[0] == 'c' && name[1] == 'u' && name[2] == 'v') ||
+                                              (name[0] == 'o' && name[1] == 'p' && name[2] == 't') ||
+                                              (name[0] == 'N' && name[1] == 'v'));
+  if (entry_like || (name != nullptr && !driver_like &&
+                     __atomic_load_n(&vramguard::spill_watches_lookups, __ATOMIC_RELAXED)))
+    vramguard::note_other_lookup(name, caller);
   if (driver_like || nvml_like) return vramguard::answer_driver_lookup(handle, name, caller);
   if (warp_like) return vramguard::answer_warp_lookup(handle, name);
   return {nullptr, vramguard::real_dlsym()};

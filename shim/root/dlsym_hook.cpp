@@ -75,7 +75,7 @@ DlsymAnswer look_up_in_driver(void* handle, const char* name, void* caller) {
 DlsymAnswer answer_driver_lookup(void* handle, const char* name, void* caller) noexcept {
   const DlsymAnswer found = look_up_in_driver(handle, name, caller);
   // After the lookup, which makes the driver known. cuFile's own names look like the driver's too.
-  if (is_hooked(name)) note_lookup_for_spill(caller, true);
+  if (is_hooked(name)) note_driver_lookup(caller);
   return found;
 }
 

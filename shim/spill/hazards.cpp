@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "common/format.hpp"
 #include "common/loaded_objects.hpp"
@@ -16,9 +17,13 @@ constexpr auto kInteropFunctions = std::to_array<std::string_view>(
      "cuGraphicsMapResources", "cuImportExternalMemory", "cuImportExternalSemaphore",
      "cuStreamBeginCaptureToCig"});
 
-/// OptiX, and the engines for video. Each is loaded only by a program that uses it.
-constexpr auto kDrivingLibraries = std::to_array<std::string_view>(
-    {"libnvoptix.so", "libnvcuvid.so", "libnvidia-encode.so", "libnvidia-opticalflow.so"});
+/// The ways into OptiX and the engines for video. Their libraries may be loaded and never used.
+constexpr auto kEntries =
+    std::to_array<std::string_view>({"optixQueryFunctionTable", "cuvidCreateDecoder",
+                                     "NvEncodeAPICreateInstance", "NvOFAPICreateInstanceCuda"});
+constinit std::atomic<const std::string_view*> entry_looked_up{nullptr};
+
+bool is_entry(std::string_view symbol) { return std::ranges::count(kEntries, symbol) > 0; }
 
 /// An object's symbols' names and its own, each ended by a zero byte.
 std::string_view strings_of(const link_map& map) {
@@ -32,25 +37,38 @@ std::string_view own_name_of(const link_map& map) {
 
 bool is_the_driver(const link_map& map) { return own_name_of(map) == "libcuda.so.1"; }
 
-std::optional<Hazard> find_driving_library() {
-  std::optional<Hazard> found;
+}  // namespace
+
+std::string_view own_name_of_object_at(const void* address) {
+  std::string_view name;
   find_loaded_object([&](const dl_phdr_info& object) {
-    const std::string_view name = own_name_of(map_of(object));
-    if (std::ranges::any_of(kDrivingLibraries, [&](auto start) { return name.starts_with(start); }))
-      found = Hazard{Hazard::Sign::library, std::string(name)};
-    return found.has_value();
+    const auto contains = [&](const Elf64_Phdr& segment) {
+      return segment.p_type == PT_LOAD &&
+             reinterpret_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr < segment.p_memsz;
+    };
+    if (std::ranges::none_of(std::span(object.dlpi_phdr, object.dlpi_phnum), contains)) return false;
+    name = own_name_of(map_of(object));
+    return true;
   });
-  return found;
+  return name;
 }
 
-}  // namespace
+bool note_entry_lookup(std::string_view symbol) {
+  const auto* entry = std::ranges::find(kEntries, symbol);
+  if (entry != kEntries.end()) entry_looked_up.store(entry);
+  return entry != kEntries.end();
+}
 
 std::string Hazard::describe() const {
   if (sign == Sign::device_graph) return "made a graph that kernels launch, out of vramguard's sight";
   if (sign == Sign::library) return formatted("uses {}, which works out of vramguard's sight", name);
-  return formatted("{} {}, {}", sign == Sign::linked ? "is linked against" : "called", name,
-                   is_for_interop(name) ? "and so shares work with another API, out of vramguard's sight"
-                                        : "which is newer than the CUDA 13.5 that this vramguard knows");
+  const char* deed = sign == Sign::linked   ? "is linked against"
+                     : sign == Sign::called ? "called"
+                                            : "looked up";
+  return formatted("{} {}, {}", deed, name,
+                   is_for_interop(name) || is_entry(name)
+                       ? "and so shares work with another API, out of vramguard's sight"
+                       : "which is newer than the CUDA 13.5 that this vramguard knows");
 }
 
 bool is_for_interop(std::string_view function) {
@@ -58,10 +76,10 @@ bool is_for_interop(std::string_view function) {
 }
 
 std::optional<Hazard> LoadedHazards::find() {
+  if (const auto* entry = entry_looked_up.load()) return Hazard{Hazard::Sign::looked_up, std::string(*entry)};
   const uint64_t loads = count_of_loads();
   if (loads == harmless_loads_) return std::nullopt;
-  std::optional<Hazard> found = find_driving_library();
-  if (!found) found = find_linked();
+  std::optional<Hazard> found = find_linked();
   if (!found) harmless_loads_ = loads;
   return found;
 }
@@ -74,6 +92,7 @@ std::optional<Hazard> LoadedHazards::find_linked() const {
   });
   // Other libraries' names start with `cu` too.
   const auto is_hazard = [&](std::string_view symbol) {
+    if (is_entry(symbol)) return true;
     const bool is_like_the_drivers =
         symbol.starts_with("cu") && symbol.size() > 2 && symbol[2] >= 'A' && symbol[2] <= 'Z';
     return is_like_the_drivers && !is_harmless_(symbol) &&

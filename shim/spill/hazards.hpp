@@ -12,7 +12,8 @@ namespace vramguard::spill {
 struct Hazard {
   enum class Sign : uint8_t {
     called,  ///< `name` is a driver function that is unknown, or is for interop.
-    linked,  ///< The same, but its calls cannot be seen.
+    linked,  ///< The same, or an entry to OptiX or a video engine. Its calls cannot be seen.
+    looked_up,
     library,
     device_graph,
   };
@@ -27,13 +28,20 @@ struct Hazard {
 /// Whether work that shares memory or an order with another API begins with this driver function.
 bool is_for_interop(std::string_view function);
 
+/// The SONAME of the loaded object around an address, or empty. It is read anew, since addresses are reused.
+std::string_view own_name_of_object_at(const void* address);
+
 /// Whether this library looks the driver up only once it is put to work that the hooks cannot see. PyTorch
 /// always loads cuFile, so that being loaded says nothing.
 inline bool starts_unseen_work(std::string_view library) { return library.starts_with("libcufile.so"); }
 
-/// Finds the hazards that pass neither a hook nor a lookup: a loaded library that drives the device by
-/// itself, or that is linked against a function whose calls must be seen. It only reads the loader's lists,
-/// and so never waits for a `dlopen`'s constructors.
+/// Remembers a `dlsym` of an entry to OptiX or a video engine, which may come before spill exists. Returns
+/// whether it was one.
+bool note_entry_lookup(std::string_view symbol);
+
+/// Finds the hazards that pass no hook: such a lookup, or a loaded library that is linked against a function
+/// whose calls must be seen. It only reads the loader's lists, and so never waits for a `dlopen`'s
+/// constructors.
 class LoadedHazards {
  public:
   using IsHarmless = bool (*)(std::string_view symbol);

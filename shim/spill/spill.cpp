@@ -10,24 +10,23 @@ void Spill::stop_moves(const Hazard& hazard) {
                 hazard.describe()));
 }
 
-void Spill::before_use_of_library() {
-  bool overlaps = false;
-  devices.for_each([&](Device& device) { overlaps = overlaps || device.overlap.is_on(); });
-  if (overlaps) stop_moves_for_loaded_hazard();
-}
-
 uint64_t Spill::bytes_on_host(CUdevice device) const {
   const Device* own = devices.find(device);
-  return own != nullptr ? own->space.extents_in(vmm::Tier::host) * kExtent : 0;
+  return services.accounts.table.tally(device).host_backed +
+         (own != nullptr ? own->space.extents_in(vmm::Tier::host) * kExtent : 0);
 }
 
 std::string Spill::why_no_help(CUdevice device, Kind kind) const {
   if (const auto support = devices.check_support(device); support.failed()) return support.error().message;
   if (kind == Kind::managed) return "managed memory is left to the driver";
-  return std::string("only the device can hold it, and ") +
-         (stalls.are_forbidden()    ? "spill has stopped moving memory, as it warned"
-          : services.captures.any() ? "no room can be made during a graph capture"
-                                    : "spill could not move enough else away");
+  const auto obstacle = [&]() -> std::string {
+    if (scheduler.resident_bytes(device) == 0) return "nothing there can move";
+    if (stalls.are_forbidden()) return "spill has stopped moving memory, as it warned";
+    if (services.captures.any()) return "no room can be made during a graph capture";
+    const auto room = services.host_budget.take(kExtent, HostUse::spill);
+    return room ? "spill could not move enough else away" : "nothing else can move: " + room.error().message;
+  };
+  return "only the device can hold it, and " + obstacle();
 }
 
 void Spill::note_tensor(CUdeviceptr address, int64_t change) const {

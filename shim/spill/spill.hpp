@@ -31,14 +31,20 @@ class Spill {
   /// way.
   void stop_moves(const Hazard& hazard);
 
-  /// The program may be about to use a library that it has just loaded. A stall checks for itself, but moves
-  /// that overlap are already under way.
-  void before_use_of_library();
+  /// Stops moves if the program has loaded or looked up something that makes them unsafe. A stall does this
+  /// before it begins, which is too late for moves that are already under way.
+  void stop_moves_for_loaded_hazard() {
+    if (stalls.are_forbidden()) {
+      stalls.forbid();  // Another thread may still be waiting for the last move.
+    } else if (const auto hazard = loaded_hazards.find()) {
+      stop_moves(*hazard);
+    }
+  }
 
-  /// The device's movable memory that is on the host now.
+  /// What the host holds in place of the device: movable memory, and the program's own VMM.
   uint64_t bytes_on_host(CUdevice device) const;
 
-  /// For a request that has failed although the host's share was not what it lacked.
+  /// For a request that has failed, and that spill did not try to serve itself.
   std::string why_no_help(CUdevice device, Kind kind) const;
 
   /// Runs `create`, which makes and records host memory for the program's own VMM, if the host has room.
@@ -61,11 +67,6 @@ class Spill {
   Allocator allocator{parts};
   Deallocator deallocator{parts};
   Scheduler scheduler{parts, deallocator};
-
- private:
-  void stop_moves_for_loaded_hazard() {
-    if (const auto hazard = loaded_hazards.find()) stop_moves(*hazard);
-  }
 };
 
 }  // namespace vramguard::spill

@@ -18,19 +18,23 @@ constexpr uint32_t kArraysBetweenTries = 64;  // Asking what is free takes longe
 
 // Code is outside the limit, so this is the driver's own figure. That is of no use on an integrated device.
 bool has_room_for_code(Core& core, CUdevice device) {
-  const auto count = [&](CUdevice_attribute which) {
-    return static_cast<size_t>(core.driver.attribute(device, which));
-  };
-  const size_t room = kRoomForCode + kRoomForEachThread * count(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
-                                         count(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  const size_t room = CubStart::room_needed(core.driver, device);
   const auto has_room = [&] { return core.driver.free_bytes().value_or(SIZE_MAX) >= room; };
-  return has_room() || count(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
+  return has_room() || core.driver.attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ||
          (core.reclaimer.reclaim(device, nullptr, room) && has_room()) ||
          (core.spill != nullptr &&
           core.spill->scheduler.make_room(device, room, spill::Urgency::last_resort));
 }
 
 }  // namespace
+
+size_t CubStart::room_needed(const Driver& driver, CUdevice device) {
+  const auto count = [&](CUdevice_attribute which) {
+    return static_cast<size_t>(driver.attribute(device, which));
+  };
+  return kRoomForCode + kRoomForEachThread * count(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                            count(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+}
 
 CubStart::State CubStart::start(Core& core, const WarpLibrary& warp, CUcontext context, Need need) {
   const InContext current(core.driver, context);

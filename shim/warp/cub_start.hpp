@@ -33,6 +33,9 @@ class CubStart {
     return start(core, warp, context, need);
   }
 
+  /// What must be free on the device for that call.
+  static size_t room_needed(const Driver& driver, CUdevice device);
+
   /// A native has failed to load a kernel that it was not launching. That may have been the first call.
   void note_failed_lookup(CUdevice device);
 

@@ -80,7 +80,12 @@ constexpr const char* kKeepsSize =
   if (state == CubStart::State::no_room) {
     const InContext current(core_.driver, object_.context);
     const Override running(this_thread.native, this);
-    core_.failures.fail_call({"cuKernelGetFunction", VRAMGUARD_CALLER()});
+    const CUdevice device = core_.locator.device_of(nullptr);
+    core_.failures.fail({.bytes = CubStart::room_needed(core_.driver, device),
+                         .device = device,
+                         .context = core_.driver.current_context(),
+                         .site = &core_.accounts.site_of(VRAMGUARD_CALLER(), device, Kind::plain),
+                         .driver_call = "cuKernelGetFunction"});
   }
   return !is_dry;
 }

@@ -264,12 +264,12 @@ def first_scan_on_a_large_device(leave_mib):
     warp.core.wp_cuda_context_check(None)
     case.output.assign([0])
     case.call()
-    return [first and type(first).__name__, case.is_right()]
+    return [first and "Free 26 MiB and call again" in str(first), case.is_right()]
 
 
 def test_cub_is_not_started_without_room_for_every_threads_share():
     how = {"sim": "l4:1GiB", "env": {"STANDIN_CUB_NEEDS_ROOM": "64"}}
-    assert call(first_scan_on_a_large_device, 48, **how).value == ["NativeMemoryError", True]
+    assert call(first_scan_on_a_large_device, 48, **how).value == [True, True]
     assert call(first_scan_on_a_large_device, 80, **how).value == [None, True]
     assert call(first_scan_on_a_large_device, 48, guard="off", **how).value == [None, False]
 

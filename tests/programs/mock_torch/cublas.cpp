@@ -14,10 +14,10 @@ int launch_on(CUfunction kernel, CUdeviceptr a, CUdeviceptr b, CUdeviceptr c) {
 
 }  // namespace
 
-#define PRODUCT(name)                                                                                          \
-  extern "C" EXPORTED int name(CUfunction handle, int, int, int, int, int, void*, CUdeviceptr a, int, CUdeviceptr b, \
-                               int, void*, CUdeviceptr c, int) {                                               \
-    return launch_on(handle, a, b, c);                                                                         \
+#define PRODUCT(name)                                                                                 \
+  extern "C" EXPORTED int name(CUfunction handle, int, int, int, int, int, void*, CUdeviceptr a, int, \
+                               CUdeviceptr b, int, void*, CUdeviceptr c, int) {                       \
+    return launch_on(handle, a, b, c);                                                                \
   }
 PRODUCT(cublasSgemm_v2)
 PRODUCT(cublasSgemmBatched)

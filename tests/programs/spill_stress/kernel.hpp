@@ -1,4 +1,5 @@
-// The one kernel of spill_stress, for either driver. It has two names, and spill takes the second for a closed one.
+// The one kernel of spill_stress, for either driver. It has two names, and spill takes the second for a
+// closed one.
 #pragma once
 
 #include <cuda.h>
@@ -50,7 +51,8 @@ class Kernel {
  public:
   /// Into the current context.
   void load() {
-    const std::string code = std::string(kPtxStart) + ".visible .entry " + kOpen + kPtxBody + ".visible .entry " + kClosed + kPtxBody;
+    const std::string code = std::string(kPtxStart) + ".visible .entry " + kOpen + kPtxBody +
+                             ".visible .entry " + kClosed + kPtxBody;
     must(cuModuleLoadData(&module_, is_simulated() ? static_cast<const void*>(&kImage) : code.c_str()));
     must(cuModuleGetFunction(&open_, module_, kOpen));
     must(cuModuleGetFunction(&closed_, module_, kClosed));
@@ -64,7 +66,8 @@ class Kernel {
     std::array<void*, 8> parameters{&target.entry, &target.offset, &target.words, &every,
                                     &wrong,        &pattern.first, &pattern.step, &action};
     const auto blocks = static_cast<unsigned>(target.words / every / 256 + 1);
-    must(cuLaunchKernel(target.entry != 0 ? open_ : closed_, blocks, 1, 1, 256, 1, 1, 0, stream, parameters.data(), nullptr));
+    must(cuLaunchKernel(target.entry != 0 ? open_ : closed_, blocks, 1, 1, 256, 1, 1, 0, stream,
+                        parameters.data(), nullptr));
   }
 
  private:
@@ -133,7 +136,10 @@ class Kernel {
   static constexpr std::array<uint32_t, 8> kSizes{8, 8, 8, 8, 8, 4, 4, 4};
   static constexpr std::array<vramguard::sim::Kernel, 2> kKernels{
       {{.name = kOpen, .run = simulate, .parameter_count = kSizes.size(), .parameter_sizes = kSizes.data()},
-       {.name = kClosed, .run = simulate, .parameter_count = kSizes.size(), .parameter_sizes = kSizes.data()}}};
+       {.name = kClosed,
+        .run = simulate,
+        .parameter_count = kSizes.size(),
+        .parameter_sizes = kSizes.data()}}};
   static constexpr vramguard::sim::Image kImage{.kernels = kKernels};
 
   CUmodule module_ = nullptr;

@@ -17,8 +17,8 @@ constexpr int kCaptureShare = 400;  ///< Each thread captures for one part in so
 /// A simulated fill or copy really touches every byte.
 size_t longest_copy() { return is_simulated() ? kHostBlocks : kLargest; }
 
-/// Spill overlaps moves only with closed work that goes on for a while. So all threads keep to that for a part of the
-/// time, and each change between the two finds them in the middle of their work.
+/// Spill overlaps moves only with closed work that goes on for a while. So all threads keep to that for a
+/// part of the time, and each change between the two finds them in the middle of their work.
 bool may_open() {
   const auto phase = std::chrono::milliseconds(is_simulated() ? 500 : 200);
   return Clock::now().time_since_epoch() / phase % 3 == 0;
@@ -246,7 +246,8 @@ void Worker::download() {
 // The graph changes one buffer, and usually a second on a forked stream.
 void Worker::capture() {
   std::erase_if(graphs_, [](const Graph& graph) { return graph.replays_left == 0; });
-  if (!may_open() || graphs_.size() == kMostGraphs || capturing_ * kCaptureShare > Clock::now() - started_) return;
+  if (!may_open() || graphs_.size() == kMostGraphs || capturing_ * kCaptureShare > Clock::now() - started_)
+    return;
   Graph made{nullptr, {{any_piece(any_buffer()), any_pattern()}}, 3 + below(6)};
   if (Buffer& other = any_buffer(); &other != made.additions[0].first.buffer)
     made.additions.emplace_back(any_piece(other), any_pattern());

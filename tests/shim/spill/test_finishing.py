@@ -108,6 +108,21 @@ def test_past_the_spill_size_comes_an_ordinary_failure(either_driver):
     assert "This process held 256 MiB on the device and 128 MiB in host memory: 384 MiB " in seen["report"]
 
 
+def report_with_the_share_used_up(kind):
+    driver.start()
+    while memory_kinds.fits(memory_kinds.plain if kind == "array" else memory_kinds.virtual, 64 * MIB):
+        several(1, settled=True) if kind == "array" else memory_kinds.virtual(64 * MIB)
+    assert not memory_kinds.fits(getattr(memory_kinds, kind), 64 * MIB)
+    return shim.last_report()
+
+
+@pytest.mark.parametrize("kind", ["array", "virtual"])
+def test_other_kinds_of_memory_name_the_share_and_the_host_too(kind):
+    report = call(report_with_the_share_used_up, kind, sim=SIM, limit="256MiB", spill="128MiB").value
+    assert "This process held 256 MiB on the device and 128 MiB in host memory" in report
+    assert "VRAMGUARD_SPILL is 128 MiB, and 128 MiB are in use" in report
+
+
 def report_of_a_refused(what):
     driver.start()
     buffers, stream = several(6, settled=True), new_stream()

@@ -7,9 +7,9 @@ import pytest
 
 from tests.shim.spill import TIGHT
 from tests.shim.spill.test_liveness import sweep
-from tests.shim.spill.test_newer_cuda import around_a_call, moves_for
+from tests.shim.spill.test_newer_cuda import around_a_call
 from tests.shim.spill.test_overlap import BEGINS, EIGHT_EXTENTS, SIMULATED, twelve_tensors
-from tests.support import driver
+from tests.support import driver, memory_kinds
 from tests.support.buffers import CLOSED, all_right, new_stream, several
 from tests.support.launch import call
 from tests.support.paths import PROGRAMS
@@ -30,41 +30,50 @@ def test_a_call_that_only_prepares_for_it_does_not():
     assert (done.value, STOPPED in done.stderr) == ([True, True, True], False)
 
 
-def unmapped_after_using(name):
+def unmapped_after_using(name, symbol):
     """How many tensors a library that goes past the hooks would find unmapped, at worst, as the loop goes on."""
     tensors, most = twelve_tensors(), 0
     ask = driver.unhooked("cuPointerGetAttribute", c_void_p, ctypes.c_uint, c_uint64)
     sweep(tensors, CLOSED)
-    start_working = ctypes.CDLL(str(PROGRAMS / name)).start_working if name else None
-    if name == "libcufile.so":
-        assert start_working()
+    ctypes.CDLL(str(PROGRAMS / "libnvcuvid.so"), ctypes.RTLD_GLOBAL)
+    getattr(ctypes.CDLL(str(PROGRAMS / name)), symbol)()
     for _ in range(3):
         most = max(most, sum(ask(byref(c_uint64()), 2, tensor.address) != 0 for tensor in tensors))
         sweep(tensors, CLOSED, 1)
     return most, all_right(tensors)
 
 
-@pytest.mark.parametrize("name", ["libcufile.so", "libnvoptix.so", "libnvcuvid.so"])
-def test_a_library_that_begins_under_overlapped_moves_finds_everything_mapped(name):
-    done = call(unmapped_after_using, name, sim=SIMULATED, **EIGHT_EXTENTS)
+@pytest.mark.parametrize(
+    ("name", "symbol", "deed"),
+    [
+        ("libcufile.so", "start_working", "uses libcufile.so"),
+        ("libnvcuvid.so", "cuvidCreateDecoder", "looked up cuvidCreateDecoder"),
+        ("libnvcuvid.so", "optixQueryFunctionTable", "looked up optixQueryFunctionTable"),
+        ("libdecoding.so", "start_working", "is linked against cuvidCreateDecoder"),
+    ],
+)
+def test_a_library_that_begins_under_overlapped_moves_finds_everything_mapped(name, symbol, deed):
+    done = call(unmapped_after_using, name, symbol, sim=SIMULATED, **EIGHT_EXTENTS)
     assert (done.value, BEGINS in done.stderr) == ([0, True], True)
-    assert done.stderr.count(STOPPED) == done.stderr.count(f"{STOPPED}uses {name}") == 1
+    assert done.stderr.count(STOPPED) == done.stderr.count(STOPPED + deed) == 1
 
 
-def test_unnoticed_it_would_not():
-    assert call(unmapped_after_using, None, sim=SIMULATED, **EIGHT_EXTENTS).value[0] > 0
+@pytest.mark.parametrize("name", ["libcufile.so", "libnvcuvid.so"])
+def test_one_that_is_only_loaded_leaves_moves_on_and_would_not(name):
+    done = call(unmapped_after_using, name, "getpid", sim=SIMULATED, **EIGHT_EXTENTS)
+    assert (done.value[0] > 0, STOPPED in done.stderr) == (True, False)
 
 
-def around_cufile():
+def after_a_lookup_at_the_start():
+    ctypes.CDLL(str(PROGRAMS / "libnvcuvid.so")).optixQueryFunctionTable()
     driver.start()
-    library, buffers = ctypes.CDLL(str(PROGRAMS / "libcufile.so")), several(6, settled=True)
-    while_only_loaded = moves_for(buffers)
-    assert library.start_working()
-    return while_only_loaded, moves_for(buffers), all_right(buffers)
+    buffers = several(6, settled=True)
+    return memory_kinds.fits(memory_kinds.array, 64 * driver.MIB), all_right(buffers)
 
 
-def test_cufile_counts_only_once_it_is_used():
-    assert call(around_cufile, sim="l4", **TIGHT).value == [True, False, True]
+def test_a_lookup_before_the_driver_is_loaded_counts():
+    done = call(after_a_lookup_at_the_start, sim="l4", **TIGHT)
+    assert (done.value, done.stderr.count(f"{STOPPED}looked up optix")) == ([False, True], 1)
 
 
 def after_instantiating(flags):
@@ -73,7 +82,7 @@ def after_instantiating(flags):
     driver.call("cuStreamBeginCapture_v2", stream, 2)
     driver.call("cuStreamEndCapture", stream, byref(graph))
     driver.output_of("cuGraphInstantiateWithFlags", graph, c_uint64(flags))
-    return moves_for(buffers), all_right(buffers)
+    return memory_kinds.fits(memory_kinds.array, 128 * driver.MIB), all_right(buffers)  # It needs others moved out.
 
 
 @pytest.mark.parametrize(("flags", "stops"), [(4, True), (1, False)])
