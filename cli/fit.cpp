@@ -113,21 +113,17 @@ Action declare_fit(Flags flags) {
             "The smallest number to try, and the first (1)");
   flags.add({"--max", "N"}, options.most, 1, kLargestFlagValue, "The largest number to try (none)");
   flags.add({"--step", "N"}, options.step, 1, kLargestFlagValue, "Try only multiples of N (1)");
-  const auto take_margin = [&options](const std::string& text) -> Result<void> {
-    const auto size = parse_size(text);
-    if (!size) return Error{"'" + printable(text) + "': " + size.error().message};
-    options.margin = *size;
-    return {};
+  const auto parse_into = [](auto& value, auto parse) {
+    return [&value, parse](const std::string& text) -> Result<void> {
+      const auto parsed = parse(text);
+      if (!parsed) return Error{"'" + printable(text) + "': " + parsed.error().message};
+      value = *parsed;
+      return {};
+    };
   };
-  flags.add_repeatable({"--margin", "SIZE"}, take_margin,
+  flags.add_repeatable({"--margin", "SIZE"}, parse_into(options.margin, parse_size),
                        "Leave this much of the room free, or add it to the need, as in 1GiB or 10% (none)");
-  const auto take_tolerance = [&options](const std::string& text) -> Result<void> {
-    const auto share = parse_percentage(text);
-    if (!share) return Error{"'" + printable(text) + "': " + share.error().message};
-    options.tolerance = *share;
-    return {};
-  };
-  flags.add_repeatable({"--within", "PERCENT"}, take_tolerance,
+  flags.add_repeatable({"--within", "PERCENT"}, parse_into(options.tolerance, parse_percentage),
                        "How near the answer must be; 0 finds it exactly, with more runs (5%)");
   flags.add_switch("--estimate", options.estimates_only, "Without {}: estimate the need from one run");
   flags.add_seconds(

@@ -57,8 +57,7 @@ DlsymAnswer answer_unhooked(void* handle, const char* name, void* caller) {
   return found == function ? answer(stub_for_unknown(name, function)) : forward();
 }
 
-DlsymAnswer look_up_in_driver(void* handle, const char* name, void* caller) {
-  if (!is_hooked(name)) return answer_unhooked(handle, name, caller);
+DlsymAnswer answer_hooked(void* handle, const char* name, void* caller) {
   const Dlsym lookup = real_dlsym();
   if (handle == RTLD_NEXT) {
     return comes_before_us(caller) && lookup(RTLD_NEXT, name) == nullptr ? hide(name) : forward();
@@ -73,9 +72,9 @@ DlsymAnswer look_up_in_driver(void* handle, const char* name, void* caller) {
 }  // namespace
 
 DlsymAnswer answer_driver_lookup(void* handle, const char* name, void* caller) noexcept {
-  const DlsymAnswer found = look_up_in_driver(handle, name, caller);
-  // After the lookup, which makes the driver known. cuFile's own names look like the driver's too.
-  if (is_hooked(name)) note_driver_lookup(caller);
+  if (!is_hooked(name)) return answer_unhooked(handle, name, caller);
+  const DlsymAnswer found = answer_hooked(handle, name, caller);
+  note_driver_lookup(caller);  // After the lookup, which makes the driver known.
   return found;
 }
 

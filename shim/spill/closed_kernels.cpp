@@ -61,9 +61,10 @@ bool ClosedKernels::look_at(CUfunction function) const {
   if (above_cublas != first && above_cublas != stack.end() && *above_cublas != shim)
     watch_products_of(**above_cublas);
 
-  const std::string name(family_of(name_of(function)));
+  const std::string_view whole_name = name_of(function);
+  const std::string name(family_of(whole_name));
   // Such an iterator points just past its buffer.
-  const bool is_listed = !contains(name_of(function), "reverse_iterator") &&
+  const bool is_listed = !contains(whole_name, "reverse_iterator") &&
                          std::ranges::any_of(kClosedFamilies, [&](const Family& family) {
                            return fnmatch(family.library, launcher->name.c_str(), 0) == 0 &&
                                   fnmatch(family.name, name.c_str(), 0) == 0;

@@ -143,8 +143,7 @@ void Conveyor::note_misses() {
 void Conveyor::keep_accounts(Space::Lock& lock) {
   const Clock::time_point now = Clock::now();
   const double seconds = Seconds(now - std::exchange(last_turn_, now)).count();
-  if (relay_.copying(vmm::Direction::in) + relay_.copying(vmm::Direction::out) > 0)
-    space_.bill.seconds_copying += seconds;
+  if (relay_.is_copying()) space_.bill.seconds_copying += seconds;
   // A thread that runs ahead of the device loses nothing by waiting.
   if (demand_ != nullptr && !is_demand_new_ && users_.all_are_idle()) space_.bill.seconds_idle += seconds;
   if (relay_.moves_ended == moves_published_ || now - last_published_ < kPublishEvery) return;
@@ -157,8 +156,7 @@ void Conveyor::keep_accounts(Space::Lock& lock) {
 
 void Conveyor::rest(Space::Lock& lock) {
   if (!is_running_ || is_demand_new_) return;
-  const bool awaits = awaited_ || demand_ != nullptr ||
-                      relay_.copying(vmm::Direction::in) + relay_.copying(vmm::Direction::out) > 0;
+  const bool awaits = awaited_ || demand_ != nullptr || relay_.is_copying();
   if (awaits || !news_.items.empty() || last_turn_ - last_news_ < kWatchfulFor) {
     woken_.wait_for(lock, demand_ != nullptr ? kShortPause : awaits ? kPause : kLongPause);
     return;

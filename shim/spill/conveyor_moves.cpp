@@ -78,8 +78,7 @@ bool Conveyor::send_out(Space::Lock& lock, uint32_t extent) {
   const auto slot = state.is_read_only ? state.slot : space_.engine.arena.take();
   if (!slot) {
     awaited_ = extent;
-    const bool is_hopeless =
-        host_supply_.is_exhausted() && relay_.copying(Direction::in) + relay_.copying(Direction::out) == 0;
+    const bool is_hopeless = host_supply_.is_exhausted() && !relay_.is_copying();
     return is_hopeless && acted({CUDA_ERROR_OUT_OF_MEMORY, "the host has no room for a copy"});
   }
   last_departure_ = last_turn_;

@@ -41,6 +41,7 @@ class Relay {
   size_t spare_frames() const { return spares_.size(); }
 
   size_t copying(Direction direction) const { return copies_.at(static_cast<size_t>(direction)).size(); }
+  bool is_copying() const { return copying(Direction::in) + copying(Direction::out) > 0; }
   bool is_copying(ExtentId id) const;
 
   // The engine's lock guards them.
